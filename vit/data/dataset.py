@@ -1,0 +1,29 @@
+"""The one form that every source of images takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dataset:
+    name: str  # safe as a folder name
+    images: NDArray[np.uint8]  # (N, H, W, C), with C 1 or 3
+    labels: Indices  # (N,) into `classes`
+    classes: tuple[str, ...]
+    train: Indices  # the three splits: disjoint rows of `images`, none empty
+    val: Indices
+    test: Indices
+    mean: tuple[float, ...]  # of each channel over the training images, in 0-1
+    std: tuple[float, ...]  # likewise, and never 0
+    fingerprint: str  # of pixels, labels, classes and splits; not of where the files are
+    mirror_safe: bool | None  # whether a mirrored image keeps its label; None on a user's own data
+    notes: tuple[str, ...] = ()  # what the user should know: a resize, skipped files, duplicates
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        height, width, channels = self.images.shape[1:]
+        return height, width, channels
