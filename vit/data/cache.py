@@ -1,0 +1,82 @@
+"""Decoded data sets on disk, so that only the first search on a source waits for it."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vit.data.decode import Pixels
+from vit.errors import InputError
+
+VERSION = 1  # raise it whenever the same files would be read differently
+IMAGES = "images.npy"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    images: Pixels  # (N, H, W, C), mapped from disk
+    rows: np.ndarray  # (N,) records: see `ingest.ROW`
+    classes: list[str]
+    notes: list[str]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vit-search"
+
+
+def cached(name: str, identity: object, stamp: str, fill: Callable[[Path], None]) -> Entry:
+    """The entry for `identity`. If its `stamp` has changed, `fill` writes one in its place."""
+    key = hashlib.sha256(ascii((VERSION, identity)).encode()).hexdigest()[:16]
+    folder = cache_folder() / f"{name}-{key}" / stamp
+    try:
+        return _read(folder)
+    except (OSError, ValueError, EOFError):  # absent, or damaged since it was written
+        pass
+    try:
+        return _refill(folder, fill)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the decoded images to {cache_folder()}: {error.strerror or error}. "
+            "Set XDG_CACHE_HOME to a writable folder with enough room."
+        ) from error
+
+
+def write_index(folder: Path, rows: np.ndarray, classes: list[str], notes: list[str]) -> None:
+    np.save(folder / "rows.npy", rows)
+    (folder / "about.json").write_text(json.dumps({"classes": classes, "notes": notes}))
+
+
+def _read(folder: Path) -> Entry:
+    return Entry(
+        # A plain view of the map: Ray shares arrays between processes, but copies subclasses.
+        images=np.asarray(np.load(folder / IMAGES, mmap_mode="r")),
+        rows=np.load(folder / "rows.npy"),
+        **json.loads((folder / "about.json").read_text()),
+    )
+
+
+def _refill(folder: Path, fill: Callable[[Path], None]) -> Entry:
+    from filelock import FileLock
+
+    home = folder.parent
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / "lock"):
+        try:
+            return _read(folder)  # another process wrote it while this one waited
+        except (OSError, ValueError, EOFError):
+            pass
+        for outdated in home.glob("*/"):  # a search that has one mapped keeps reading it
+            shutil.rmtree(outdated, ignore_errors=True)
+        draft = home / "draft"
+        draft.mkdir(exist_ok=True)
+        try:
+            fill(draft)
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return _read(folder)

@@ -1,0 +1,105 @@
+"""The one decoder, shared by training and prediction so that both see the same pixels."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from vit.errors import InputError
+
+Pixels = NDArray[np.uint8]
+Picture = Path | bytes | Pixels  # a file, a file's content, or (H, W, C) pixels
+Shape = tuple[int, int, int]  # (H, W, C), with C 1 or 3
+
+# Pillow tells these apart by content. Its other formats stay off: EPS, for one, runs Ghostscript.
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+
+
+class UnreadableImage(InputError):
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(name, cause)
+        self.name, self.cause = name, cause
+
+    def __str__(self) -> str:
+        return f"Cannot read {self.name}: {self.cause}. Replace or remove it."
+
+
+def decode(picture: Picture, shape: Shape) -> Pixels:
+    """Upright 8-bit pixels of exactly `shape`. The whole image is stretched to fit, not cropped."""
+    if isinstance(picture, np.ndarray):
+        return picture if picture.shape == shape else _fit(_from_pixels(picture), shape)
+    with _opened(picture) as image:
+        side = 2 * max(shape[:2])
+        image.draft(None, (side, side))  # a large JPEG decodes at down to 1/8 scale, much faster
+        ImageOps.exif_transpose(image, in_place=True)
+        return _fit(_on_white(_eight_bit(image)), shape)
+
+
+def resize(images: Pixels, shape: Shape) -> Pixels:
+    """(N, H, W, C) pixels as (N, *shape), exactly as if each were decoded from a PNG."""
+    resized = np.empty((len(images), *shape), np.uint8)
+    for row, image in enumerate(images):
+        resized[row] = decode(image, shape)
+    return resized
+
+
+def native_shape(picture: Picture) -> Shape:
+    """The shape that would lose nothing. Reads only a file's header."""
+    if isinstance(picture, np.ndarray):
+        return picture.shape[0], picture.shape[1], 1 if picture.shape[2] == 1 else 3
+    with _opened(picture) as image:
+        width, height = image.size
+        # Asking a PNG that has no EXIF block for one would decode it.
+        if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+            width, height = height, width
+        return height, width, 1 if Image.getmodebase(image.mode) == "L" else 3
+
+
+@contextmanager
+def _opened(file: Path | bytes) -> Iterator[Image.Image]:
+    name = "the image" if isinstance(file, bytes) else str(file)
+    stream = io.BytesIO(file) if isinstance(file, bytes) else file
+    try:
+        # Pillow warns of odd metadata and of large images; it raises on what matters.
+        with warnings.catch_warnings(action="ignore"), Image.open(stream, formats=FORMATS) as image:
+            yield image
+    except UnidentifiedImageError as error:
+        cause = "it is not a JPEG, PNG, WebP, BMP, TIFF, GIF or PPM image"
+        raise UnreadableImage(name, cause) from error
+    except Exception as error:  # damaged files raise anything from OSError to SyntaxError
+        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise UnreadableImage(name, cause) from error
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Scale deep grey images, which Pillow's `convert` would clip."""
+    if image.mode[0] not in "IF":
+        return image
+    values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+    if not 0 <= values.min() <= values.max() <= white:
+        raise ValueError(f"its values run from {values.min()} to {values.max()}, not 0 to {white}")
+    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    """Show transparency as a viewer does: dropping alpha turns a black drawing all black."""
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
+def _from_pixels(pixels: Pixels) -> Image.Image:
+    return _on_white(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
+
+
+def _fit(image: Image.Image, shape: Shape) -> Pixels:
+    height, width, channels = shape
+    image = image.convert("L" if channels == 1 else "RGB")
+    if image.size != (width, height):
+        image = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+    return np.asarray(image).reshape(shape)

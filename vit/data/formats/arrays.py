@@ -1,0 +1,100 @@
+"""Images and labels held as arrays, in whatever layout and range they were saved."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from vit.data.decode import Pixels
+from vit.data.labels import label_names
+from vit.data.source import Part, Source, Split, some, split_named, words
+from vit.errors import InputError
+
+IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data"}
+LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
+CHANNELS = (1, 3, 4)
+
+
+def read_arrays(source: Source, arrays: Mapping[str, np.ndarray]) -> list[Part]:
+    """Pair images with labels by names such as `x_train`, `val_labels` or `t10k-images`."""
+    labels = [name for name in arrays if words(name) & LABEL_WORDS]
+    images = [name for name in arrays if words(name) & IMAGE_WORDS and name not in labels]
+    parts, used = [], set()
+    for split in (None, *Split):
+        x, y = (
+            [name for name in names if split_named(name) is split] for names in (images, labels)
+        )
+        if len(x) > 1 or len(y) > 1:
+            raise InputError(
+                f"{source.path} holds several arrays for one purpose: {some(x + y)}. "
+                "Keep one of images and one of labels for each split."
+            )
+        if x and y:
+            origin = f"{source.path} ({x[0]}, {y[0]})"
+            parts.append(_pair(origin, arrays[x[0]], arrays[y[0]], split))
+            used |= {*x, *y}
+    if not parts:
+        raise InputError(
+            f"{source.path} has no images with labels among: {some(arrays) or 'nothing'}. Name "
+            "them like x_train and y_train, or train-images and train-labels."
+        )
+    if len(parts) > 1 and any(split_named(name) is None for name in used):
+        raise InputError(
+            f"{source.path} holds {some(sorted(used))}, of which only some name a split. "
+            "Put train, val or test in every name."
+        )
+    if unused := [name for name in arrays if name not in used]:
+        source.notes.append(f"Left out what is not a pair of images and labels: {some(unused)}.")
+    return parts
+
+
+def _pair(origin: str, images: np.ndarray, labels: np.ndarray, split: Split | None) -> Part:
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
+        labels = labels.argmax(1)  # one-hot
+    if labels.shape != images.shape[:1] or not labels.ndim:
+        raise InputError(
+            f"{origin}: the images have shape {images.shape} and the labels {labels.shape}. "
+            "Save N images along the first axis, with one label each."
+        )
+    return Part(
+        origin=origin,
+        images=_eight_bit(origin, _channels_last(origin, images)),
+        labels=label_names(labels.tolist(), origin),
+        split=split or Split.TRAIN,
+    )
+
+
+def _channels_last(origin: str, images: np.ndarray) -> np.ndarray:
+    layouts = []
+    if images.ndim == 3:
+        layouts = [images[..., None]]
+    elif images.ndim == 4:
+        layouts = [images, images.transpose(0, 2, 3, 1)]
+    layouts = [x for x in layouts if x.shape[3] in CHANNELS and min(x.shape[1:3]) > 3]
+    if len(layouts) != 1:
+        problem = "could have channels first or last" if layouts else "is not a stack of images"
+        raise InputError(
+            f"{origin}: the shape {images.shape} {problem}. Save (N, H, W), (N, H, W, C) or "
+            "(N, C, H, W), with 1, 3 or 4 channels and sides of at least 5."
+        )
+    return layouts[0]
+
+
+def _eight_bit(origin: str, images: np.ndarray) -> Pixels:
+    if images.dtype.kind not in "buif":
+        raise InputError(f"{origin}: the images are of type {images.dtype}. Save them as uint8.")
+    low, high = float(images.min(initial=0)), float(images.max(initial=0))
+    if low > -0.001 and high < 1.001:
+        scale = 255.0
+    # Floats that peak just above 1 are not on a 0-255 scale: they would all come out black.
+    elif low >= 0 and high <= 255 and (images.dtype.kind != "f" or high >= 16):
+        return images if images.dtype == np.uint8 else np.rint(images).astype(np.uint8)
+    elif images.dtype.kind == "u" and images.dtype.itemsize == 2:
+        scale = 255 / 65535
+    else:
+        raise InputError(
+            f"{origin}: the pixels run from {low:g} to {high:g}. "
+            "Save them in 0-1 or 0-255, without normalising."
+        )
+    return np.rint(images * np.float32(scale)).astype(np.uint8)

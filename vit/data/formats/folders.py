@@ -1,0 +1,132 @@
+"""A folder for each class, alone or under a folder for each split."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from vit.data.decode import UnreadableImage, native_shape
+from vit.data.source import SPLIT_WORDS, Part, Source, Split, some, split_named
+from vit.errors import InputError
+
+# A file with one of these endings is meant as an image, so failing to read it is an error.
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
+SUFFIXES |= {".ppm", ".pgm", ".heic", ".avif"}
+
+Tree = dict[tuple[str, ...], list[Path]]  # each folder that holds images, by its path's parts
+
+
+def read(source: Source) -> list[Part]:
+    root, tree = source.path, _image_tree(source)
+    while len(tops := _subtrees(tree)) == 1 and () not in tree:  # as unpacking an archive leaves
+        [(name, inner)] = tops.items()
+        if not _subtrees(inner):
+            break
+        root, tree = root / name, inner
+    if not tops:
+        raise InputError(
+            f"{root} has no {'class folders' if tree else 'images'}. Put each class's images in "
+            "a folder of its own, or list file names and labels in a labels.csv."
+        )
+
+    # `train` may also be a class of vehicles. It is a split if it has classes inside.
+    splits = {name: split_named(name) for name in tops if _subtrees(tops[name])}
+    if Split.TRAIN not in splits.values():
+        if len(named := [name for name in tops if name.lower() in SPLIT_WORDS]) > 1:
+            raise InputError(
+                f"{root} has the splits {some(named)}, but no class folders to train on. Put "
+                "a folder for each class in `train`, or a labels.csv in each split."
+            )
+        return [_read_classes(source, root, tree, Split.TRAIN)]
+
+    chosen = {name: split for name, split in splits.items() if split is not None}
+    if len(set(chosen.values())) < len(chosen):
+        raise InputError(
+            f"{root} has several folders for one split: {some(chosen)}. Keep one for each."
+        )
+    if others := [name for name in tops if name not in chosen]:
+        source.notes.append(f"Left out what is not a split with class folders: {some(others)}.")
+    return [_read_classes(source, root / name, tops[name], split) for name, split in chosen.items()]
+
+
+def _read_classes(source: Source, root: Path, tree: Tree, split: Split) -> Part:
+    if () in tree:
+        source.notes.append(f"Left out images in no class folder: {some(tree[()])}.")
+    if len(tops := _subtrees(tree)) == 1 and root.name in tops and _subtrees(tops[root.name]):
+        return _read_classes(source, root / root.name, tops[root.name], split)  # train/train/cat
+    classes = _subtrees(_without_copies(source, root, tree))
+    _check_subfolders(root, classes)
+    if nested := [name for name, inner in classes.items() if _subtrees(inner)]:
+        source.notes.append(f"Subfolders count towards their class in {root}: {some(nested)}.")
+
+    folders = [path for path in root.iterdir() if path.is_dir() and not any(path.iterdir())]
+    if empty := sorted(path.name for path in folders if not path.name.startswith(".")):
+        source.notes.append(f"Empty folders in {root} are not classes: {some(empty)}.")
+    members = {
+        name: [f for files in inner.values() for f in files] for name, inner in classes.items()
+    }
+    return Part(
+        origin=str(root),
+        images=[file for files in members.values() for file in files],
+        labels=[name for name, files in members.items() for _ in files],
+        split=split,
+        classes=["-1"] if "-1" in classes else [],  # a folder is a class, whatever its name
+    )
+
+
+def _without_copies(source: Source, root: Path, tree: Tree) -> Tree:
+    """Drop any folder that has several of the classes inside it again."""
+    classes, repeats = set(_subtrees(tree)), defaultdict(set)
+    for parts in tree:
+        for depth in range(1, len(parts)):
+            if parts[depth] in classes:
+                repeats[parts[:depth]].add(parts[depth])
+    for copy in [folder for folder, names in repeats.items() if len(names) > 1]:
+        source.notes.append(f"Left out {root.joinpath(*copy)}, a second copy of the classes.")
+        tree = {parts: files for parts, files in tree.items() if parts[: len(copy)] != copy}
+    return tree
+
+
+def _check_subfolders(root: Path, classes: dict[str, Tree]) -> None:
+    """Refuse layouts in which the subfolders might be the classes."""
+    seen: dict[frozenset[str], str] = {}
+    for name, inner in classes.items():
+        subfolders = frozenset(_subtrees(inner))
+        if strays := sorted(subfolders & classes.keys() - {name}):
+            raise InputError(
+                f"{root / name / strays[0]} is named after one class but lies in another. "
+                "Move it, or rename it."
+            )
+        if len(subfolders) > 1 and (twin := seen.setdefault(subfolders, name)) != name:
+            raise InputError(
+                f"In {root}, both {twin} and {name} hold {some(sorted(subfolders))}, so either "
+                "level could be the classes. Arrange the images as CLASS/image or "
+                "train/CLASS/image."
+            )
+
+
+def _image_tree(source: Source) -> Tree:
+    tree, others, depth = defaultdict(list), [], len(source.path.parts)
+    for file in source.files:
+        folder = file.parts[depth:-1]
+        if file.suffix.lower() in SUFFIXES or _opens(file):
+            tree[folder].append(file)
+        elif folder:
+            others.append(file.relative_to(source.path))
+    if others:
+        source.notes.append(f"Left out files that are not images: {some(others, most=3)}.")
+    return dict(tree)
+
+
+def _opens(file: Path) -> bool:
+    try:
+        native_shape(file)
+    except UnreadableImage:
+        return False
+    return True
+
+
+def _subtrees(tree: Tree) -> dict[str, Tree]:
+    children: dict[str, Tree] = defaultdict(dict)
+    for parts, files in tree.items():
+        if parts:
+            children[parts[0]][parts[1:]] = files
+    return dict(children)

@@ -1,0 +1,120 @@
+"""From what the user typed after --data to a `Dataset`."""
+
+import difflib
+import hashlib
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from vit.data import cache
+from vit.data.dataset import Dataset, Indices
+from vit.data.files import list_files, stamp
+from vit.data.named import NAMED_SETS
+from vit.data.source import Options, Source
+from vit.data.splits import make_splits
+from vit.errors import InputError
+
+MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 4, 1024
+
+
+def load(
+    source: str,
+    *,
+    image_size: int | None = None,
+    limit: int | None = None,
+    skip_unreadable: bool = False,
+    image_column: str | None = None,
+    label_column: str | None = None,
+) -> Dataset:
+    """Load a named set or a path. The keywords are the flags that docs/data.md describes."""
+    if image_size is not None and not MIN_IMAGE_SIZE <= image_size <= MAX_IMAGE_SIZE:
+        raise InputError(
+            f"--image-size is {image_size}. Give {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE} pixels."
+        )
+    options = Options(
+        image_size=image_size,
+        skip_unreadable=skip_unreadable,
+        image_column=image_column,
+        label_column=label_column,
+    )
+    name, entry = _find(source, options)
+    images, rows, notes = entry.images, entry.rows, entry.notes
+    train, val, test = make_splits(source, rows, entry.classes, notes)
+
+    if limit is not None:
+        if limit < len(entry.classes):
+            raise InputError(
+                f"--limit is {limit}, but {source} has {len(entry.classes)} classes. "
+                "Allow at least one training image for each."
+            )
+        train, val = train[:limit], val[: max(1_000, limit // 4)]
+        used = np.sort(np.concatenate([train, val, test]))
+        if len(used) < len(rows) / 2:
+            images, rows = images[used], rows[used]
+            train, val, test = (np.searchsorted(used, split) for split in (train, val, test))
+
+    mean, mean_square = rows["moments"][train].mean(axis=0)[:, : images.shape[3]]
+    std = np.sqrt(np.maximum(mean_square - mean**2, 0))
+    return Dataset(
+        name=name,
+        images=images,
+        labels=rows["label"].copy(),
+        classes=tuple(entry.classes),
+        train=train,
+        val=val,
+        test=test,
+        mean=tuple(mean.tolist()),
+        std=tuple(np.maximum(std, 1 / 255).tolist()),
+        fingerprint=_fingerprint(entry, rows, train, val, test),
+        mirror_safe=NAMED_SETS[source].mirror_safe if source in NAMED_SETS else None,
+        notes=tuple(notes),
+    )
+
+
+def _find(source: str, options: Options) -> tuple[str, cache.Entry]:
+    named = NAMED_SETS.get(source)
+    path = Path(source) if named else Path(source).expanduser().absolute()
+    name = (
+        re.sub(r"[^\w-]+", "-", path.resolve().stem if not named else source).strip("-")[:40]
+        or "data"
+    )
+    files = [] if named else _files_of(source, path)
+
+    def fill(folder: Path) -> None:
+        # Imported late: a cached set needs no reader and no workers.
+        from vit.data.formats import read
+        from vit.data.ingest import ingest
+
+        found = Source(path=path, files=[Path(file) for file in files], options=options)
+        ingest(found, (named.read if named else read)(found), folder)
+
+    entry = cache.cached(name, (str(path), options), stamp(files), fill)
+    if named and path.exists():
+        entry.notes.append(f"This is the named set. For the path of that name, use ./{source}.")
+    return name, entry
+
+
+def _files_of(source: str, path: Path) -> list[str]:
+    try:
+        if source and path.exists():
+            # A table of labels stands for the images around it.
+            return list_files(path.parent if path.suffix.lower() == ".csv" else path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename}: {error.strerror}. Make it readable, or move it away."
+        ) from error
+    close = difflib.get_close_matches(source.lower(), NAMED_SETS, n=1)
+    raise InputError(
+        f"--data {source!r} is neither an existing path nor one of {', '.join(NAMED_SETS)}."
+        + (f" Did you mean {close[0]}?" if close else "")
+    )
+
+
+def _fingerprint(entry: cache.Entry, rows: np.ndarray, *splits: Indices) -> str:
+    layout = [entry.images.shape[1:], entry.classes, [len(split) for split in splits]]
+    digest = hashlib.sha256(json.dumps(layout).encode())
+    for column in ("digest", "label"):
+        digest.update(rows[column][np.concatenate(splits)].tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,73 @@
+"""What a format's reader is given, and what it hands back."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+
+from vit.data.decode import Picture
+
+
+class Split(IntEnum):
+    TRAIN = 0
+    VAL = 1
+    TEST = 2
+
+
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), Split.TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), Split.VAL),
+    **dict.fromkeys(("test", "testing", "t10k"), Split.TEST),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The flags that decide what is read, and so which cache entry holds it."""
+
+    image_size: int | None = None
+    skip_unreadable: bool = False
+    image_column: str | None = None
+    label_column: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """What a reader works on. It adds to `notes` whatever it leaves out."""
+
+    path: Path  # a file or a folder
+    files: Sequence[Path]  # the file itself, or all that the folder holds
+    options: Options
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """Some labelled images, not yet decoded."""
+
+    origin: str  # where they come from, for messages
+    images: Iterable[Picture]  # iterated more than once
+    labels: Sequence[str | None]  # class names; None where there is no label
+    split: Split | Sequence[Split]  # of all the images, or of each
+    classes: Sequence[str] = ()  # the classes in their order, where the format declares them
+
+
+Reader = Callable[[Source], list[Part]]
+
+
+def words(name: str) -> set[str]:
+    return set(re.findall(r"t10k|[a-z]+", name.lower()))
+
+
+def split_named(name: str) -> Split | None:
+    """The one split that a name such as `Valid`, `x_test` or `train-00001.parquet` mentions."""
+    splits = {SPLIT_WORDS[word] for word in words(name) if word in SPLIT_WORDS}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def some(things: Iterable[object], separator: str = ", ", most: int = 5) -> str:
+    """The first few of `things`, for a message."""
+    names = [str(thing) for thing in things]
+    rest = [f"and {len(names) - most:,} more"] if len(names) > most else []
+    return separator.join(names[:most] + rest)
