@@ -44,7 +44,7 @@ def label_names(
 def number_classes(parts: Sequence[Part], notes: list[str]) -> tuple[list[str], Indices, Indices]:
     """The classes, then each image's class (or UNLABELLED) and split, through all the parts."""
     names = [name and _canonical(name) for part in parts for name in part.labels]
-    splits = np.concatenate([np.broadcast_to(part.split, len(part.labels)) for part in parts])
+    splits = np.concatenate([np.full(len(part.labels), part.split, int) for part in parts])
     declared = list(dict.fromkeys(_canonical(name) for part in parts for name in part.classes))
 
     present = {name for name in names if name}

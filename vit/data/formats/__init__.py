@@ -1,29 +1,48 @@
-"""The formats that --data reads from a path. A new one is a module here and a line in FORMATS."""
+"""The formats that --data reads from a path. A new one is a module here and a name in FORMATS."""
 
-from vit.data.formats import folders, idx, npz
-from vit.data.source import Part, Source
+from vit.data.formats import folders, idx, npz, parquet, table
+from vit.data.source import Part, Source, some
 from vit.errors import InputError
 
-# Whether a file belongs to the format, and the reader of such files. The first match wins.
-FORMATS = (
-    (idx.claims, idx.read),
-    (npz.claims, npz.read),
-)
+# Each has `claims(root, file)` and `read(source, claimed files)`. The first that claims a file
+# reads the source; a folder that none claims holds class folders.
+WITH_COLUMNS = (table, parquet)
+FORMATS = (*WITH_COLUMNS, idx, npz)
 
 
 def read(source: Source) -> list[Part]:
     try:
-        for claims, reader in FORMATS:
-            if files := [file for file in source.files if claims(source.path, file)]:
-                return reader(source, files)
-        if source.path.is_dir():
-            return folders.read(source)
+        return _read(source)
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename or source.path}: {error.strerror or error}. "
             "Check that it is complete and readable."
         ) from error
-    raise InputError(
-        f"{source.path} is not a .parquet, .npz or .csv file. "
-        "Point --data at one of those, or at a folder; unpack an archive first."
-    )
+
+
+def _read(source: Source) -> list[Part]:
+    for kind in FORMATS:
+        if files := [file for file in source.files if kind.claims(source.path, file)]:
+            break
+    if (source.options.image_column or source.options.label_column) and not (
+        files and kind in WITH_COLUMNS
+    ):
+        raise InputError(
+            f"{source.path} has no Parquet file or labels.csv for --image-column and "
+            "--label-column to choose from. Drop them, or point --data at the table."
+        )
+    if not files and source.path.is_dir():
+        return folders.read(source)
+    if not files:
+        raise InputError(
+            f"{source.path} is not a .parquet, .npz or .csv file. "
+            "Point --data at one of those, or at a folder; unpack an archive first."
+        )
+
+    image_folders = {f.parent for f in source.files if f.suffix.lower() in folders.SUFFIXES}
+    if kind is not table and len(image_folders) > 1:
+        raise InputError(
+            f"{source.path} holds both folders of images and {some(f.name for f in files)}. "
+            "Point --data at the one to use, or move the other away."
+        )
+    return kind.read(source, files)

@@ -42,7 +42,16 @@ def read(source: Source) -> list[Part]:
         raise InputError(
             f"{root} has several folders for one split: {some(chosen)}. Keep one for each."
         )
-    if others := [name for name in tops if name not in chosen]:
+    others = [name for name in tops if name not in chosen]
+    if (
+        len(chosen) == 1
+        and sum(() in tops[name] and split_named(name) is None for name in others) > 1
+    ):
+        raise InputError(
+            f"In {root}, {some(chosen)} could be a split, or a class beside {some(others)}. "
+            "Point --data at it if it is a split; take away its subfolders if it is a class."
+        )
+    if others:
         source.notes.append(f"Left out what is not a split with class folders: {some(others)}.")
     return [_read_classes(source, root / name, tops[name], split) for name, split in chosen.items()]
 
