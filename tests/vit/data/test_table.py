@@ -90,6 +90,7 @@ def test_an_ambiguous_column_must_be_named(table, check):
         ({"extra": "gone.png,cat"}, r"gone\.png: No such file"),
         ({"extra": "0.png,cat,tabby"}, "Line 12"),
         ({"extra": "0.png,Cat"}, "'cat' and 'Cat'"),
+        ({"extra": "0.png,cat."}, "'cat' and 'cat.'"),
         ({"extra": '0.png,"cat'}, "Save it as CSV"),
         ({"extra": ",cat"}, "Give every row an image"),
         ({"row": "x{n}.png,{label}"}, "No column"),

@@ -110,8 +110,9 @@ def _labels(table: Path, cells: list[str]) -> list[str | None]:
     labels = [None if cell in MISSING else re.sub(r"^(-?\d+)\.0+$", r"\1", cell) for cell in cells]
     spellings: dict[str, str] = {}
     for label in filter(None, dict.fromkeys(labels)):
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
         # Single letters are exempt: `a` and `A` are classes in sets of handwriting.
-        if len(label) > 1 and (twin := spellings.setdefault(label.casefold(), label)) != label:
+        if len(label) > 1 and (twin := spellings.setdefault(plain, label)) != label:
             raise InputError(
                 f"{table} has the labels {twin!r} and {label!r}. Spell them alike if they are "
                 "one class, and more differently if they are two."
