@@ -1,0 +1,1 @@
+"""The commands of vit-search, and the work behind them."""

@@ -1,0 +1,1 @@
+"""Runs the stages of a search on Ray Tune, with Optuna proposing and ASHA stopping."""

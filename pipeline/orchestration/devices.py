@@ -1,0 +1,113 @@
+"""The GPUs or CPU cores that Ray has, as the driver sees them."""
+
+import importlib
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from pipeline.errors import SearchFailed
+from pipeline.orchestration.worker import EngineLink, Site, WorkerDied
+from vit.cost import Cost
+from vit.data import Dataset
+from vit.training.job import Job, OutOfMemory
+
+SMALL_STEP = 2e11  # FLOPs. Below it, four lanes leave a large card idle between kernels.
+MOST_THREADS = 8  # a small model gains nothing from more
+
+
+class Devices:
+    def __init__(self, data: Dataset, scratch: Path, private: bool) -> None:
+        self.site, self.scratch = Site(ray.put(data), uuid.uuid4().hex), scratch
+        self.gpu, self.lanes = "GPU" in ray.cluster_resources(), 1
+        self.path = "CPU, float32"
+        asking = self._submit("describe") if self.gpu else None
+        # Processes and the driver import what they need side by side. Ray reuses the processes.
+        modules = ["pipeline.orchestration.trainable", *["vit.training.engine"] * (not self.gpu)]
+        for _ in range(4 * self.count if self.gpu else min(self.count, 16)):
+            _import.remote(modules)
+        importlib.import_module("pipeline.orchestration.tuning")
+        if asking:
+            self.path, usable = _answer(asking)
+            self.gpu = usable or not private  # a card that this torch cannot use is no card
+
+    @property
+    def count(self) -> int:
+        """Of cards, or of cores. Nodes may come and go."""
+        return int(ray.cluster_resources().get("GPU" if self.gpu else "CPU", 0))
+
+    def choose_lanes(self, job: Job, cost: Cost, wanted: int | None) -> None:
+        """Decide how many trials like `job` share a card. Each core runs one."""
+        self.most = None if self.gpu else wanted
+        if self.gpu:
+            useful = 8 if cost.train_flops * job.params.batch_size < SMALL_STEP else 4
+            self.lanes = wanted or min(useful, int(1 / max(self.call("need", job), 1e-6)))
+
+    def capacity(self) -> int:
+        """Trials at once."""
+        return max(min(self.count * self.lanes, self.most or 10**6), 1)
+
+    def threads_alone(self) -> int:
+        """For a trial that has the machine to itself."""
+        cores = max(int(node["Resources"].get("CPU", 1)) for node in ray.nodes() if node["Alive"])
+        return 1 if self.gpu else min(cores, self.most or cores, MOST_THREADS)
+
+    def resources(self, threads: int = 1) -> dict[str, float]:
+        """What a trial reserves. A light trial takes no core, or cores would limit the lanes."""
+        if self.gpu:
+            return {"CPU": 0, "GPU": 10_000 // self.lanes / 10_000}
+        return {"CPU": min(threads, self.threads_alone())}
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        """Run a method of `Engine` on any device."""
+        return _answer(self._submit(method, *arguments))
+
+    def __str__(self) -> str:
+        plural = "s" * (self.count != 1)
+        if self.gpu:
+            return f"{self.count} GPU{plural} x {self.lanes} lanes: {self.path}"
+        return f"{self.capacity()} of {self.count} core{plural}, one trial each: {self.path}"
+
+    def _submit(self, method: str, *arguments: Any) -> Any:
+        share = {"num_cpus": 0, "num_gpus": 0.01} if self.gpu else {"num_cpus": 1}
+        return _on_device.options(**share).remote(self.site, method, *arguments)
+
+
+@contextmanager
+def open_devices(data: Dataset, scratch: Path, private: bool) -> Iterator[Devices]:
+    devices = Devices(data, scratch, private)
+    try:
+        yield devices
+    finally:
+        for name in () if private else ray.util.list_named_actors():  # workers are detached
+            if name.startswith(devices.site.run):
+                with suppress(ValueError):
+                    ray.kill(ray.get_actor(name))
+
+
+@ray.remote(max_calls=0, max_retries=2, retry_exceptions=[WorkerDied])
+def _on_device(site: Site, method: str, *arguments: Any) -> Any:
+    return EngineLink(site).call(method, *arguments)
+
+
+@ray.remote(num_cpus=0.01)
+def _import(modules: list[str]) -> None:
+    for module in modules:
+        importlib.import_module(module)
+    time.sleep(0.05)  # so that the next of these tasks goes to another process
+
+
+def _answer(pending: Any) -> Any:
+    try:
+        return ray.get(pending)
+    except RayError as error:
+        cause = error.cause if isinstance(error, RayTaskError) else error
+        hint = " Try a smaller --image-size, --limit or batch_size." * isinstance(
+            cause, OutOfMemory
+        )
+        raise SearchFailed(f"{type(cause).__name__}: {cause}.{hint}") from cause

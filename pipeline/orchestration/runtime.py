@@ -1,0 +1,89 @@
+"""Starts a private Ray that is quiet, listens on loopback and contacts nobody; or joins one."""
+
+import logging
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from pipeline.orchestration import watchdog
+from pipeline.version import ROOT
+from vit.errors import InputError
+
+EVERYWHERE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",  # it prints tables whatever the verbosity
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
+    "RAY_SCHEDULER_EVENTS": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),  # the journal is the record
+    "TUNE_MAX_PENDING_TRIALS_PG": "1024",  # our searcher sets the limit
+}
+PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, what binds Ray to loopback
+    "RAY_AUTH_MODE": "token",  # other users of the machine can reach loopback
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one for the process: Ray reads it only once
+}
+LONGEST_TEMP_PATH = 28  # Ray's sockets lie under it, and their paths must fit in 107 bytes
+
+
+@contextmanager
+def ray_runtime(address: str | None) -> Iterator[Path]:
+    """Yields a scratch folder. Ray must not be imported before, as it reads its settings then."""
+    parent = tempfile.gettempdir()
+    scratch = tempfile.mkdtemp(
+        prefix="v", dir=parent if len(parent) <= LONGEST_TEMP_PATH else "/tmp"
+    )
+    mark = secrets.token_hex(16)
+    with ExitStack() as stack:
+        guard = [sys.executable, "-P", watchdog.__file__, mark, scratch]
+        stack.enter_context(subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True))
+        stack.enter_context(patch.dict(os.environ, EVERYWHERE | ({} if address else PRIVATE)))
+        import ray
+
+        if ray.is_initialized():
+            raise InputError("This process is connected to Ray. Call ray.shutdown() first.")
+        stack.callback(ray.shutdown)
+        if address:
+            _join(address)
+        else:
+            _start(scratch, mark)
+        yield Path(scratch)
+
+
+def _start(scratch: str, mark: str) -> None:
+    import ray
+
+    paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
+    with (
+        patch.dict(os.environ, {watchdog.MARK: mark, "PYTHONPATH": paths}),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # if Ray was imported before
+        # The API server asks cloud metadata addresses where it runs, and has no switch for that.
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            resources={"TPU": 0},  # looking for TPUs would ask a metadata address too
+            _temp_dir=scratch,
+            log_to_driver=False,
+            logging_level=logging.CRITICAL,
+        )
+
+
+def _join(address: str) -> None:
+    import ray
+
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"Cannot join Ray at {address}: {error}") from None

@@ -1,0 +1,162 @@
+"""Runs one stage on Ray Tune. Tune places and drives trials; the journal remembers them."""
+
+import logging
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from pipeline.errors import SearchFailed
+from pipeline.orchestration.trainable import Order, Report, VitTrial
+from pipeline.record.trial import Outcome, Trial
+from vit.training.job import Assignment
+
+if TYPE_CHECKING:
+    from pipeline.orchestration.session import Session
+
+RESTARTS = 3  # of a trial whose own process dies
+
+
+class Policy:
+    """What a stage decides. This one runs the trials that it is given, each to its end."""
+
+    rungs: tuple[int, ...] = ()
+
+    def __init__(self, waiting: list[Trial]) -> None:
+        self.waiting = waiting
+
+    def next_trial(self) -> Trial | None:
+        return self.waiting.pop(0) if self.waiting else None
+
+    def prunes(self, trial: Trial, epoch: int) -> bool:
+        return False
+
+    def learn(self, trial: Trial) -> None:
+        """Called when a trial has ended. May raise to stop the search."""
+
+    def is_out_of_time(self) -> bool:
+        return False
+
+
+def run_stage(session: "Session", policy: Policy, threads: int = 1) -> None:
+    devices, stage = session.devices, _Stage(session, policy)
+    resources = tune.PlacementGroupFactory([devices.resources(threads)])
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    with session.signals.deferred(), warnings.catch_warnings(action="ignore"):
+        tune.Tuner(
+            tune.with_resources(VitTrial, resources),
+            tune_config=tune.TuneConfig(
+                search_alg=_Searcher(stage),
+                scheduler=_Scheduler(stage),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                storage_path=str(devices.scratch / "tune"),
+                stop=_Stopper(stage),
+                verbose=0,
+                failure_config=tune.FailureConfig(max_failures=RESTARTS),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
+        for trial in session.journal.trials():  # a pruned trial may checkpoint as Tune stops it
+            session.folder.tidy(trial)
+    if stage.fault:
+        raise stage.fault
+
+
+class _Stage:
+    """Carries Tune's events to the journal, and the policy's decisions back."""
+
+    def __init__(self, session: "Session", policy: Policy) -> None:
+        self.session, self.policy = session, policy
+        self.live: dict[str, Trial] = {}  # by Tune's id
+        self.fault: Exception | None = None
+
+    def start(self, tune_id: str) -> dict[str, Order] | str | None:
+        session = self.session
+        if self.live and len(self.live) >= session.devices.capacity():
+            return None
+        session.signals.listen()
+        if self.must_stop() or not (trial := self.policy.next_trial()):
+            return Searcher.FINISHED
+        self.live[tune_id] = trial
+        session.display.advance(trial, len(trial.history) / trial.job.epochs)
+        assignment = Assignment(trial.job, session.folder.of(trial))
+        seen = max(len(trial.history) - 1, 0)  # a kill may have come between a score and its effect
+        return {"order": Order(session.devices.site, assignment, seen, self.policy.rungs)}
+
+    def hear(self, tune_id: str, report: Report) -> bool:
+        """Whether the trial goes on."""
+        if report.fault:
+            raise report.fault
+        trial = self.session.journal.extend(self.live[tune_id], report.first, report.epochs)
+        epoch = report.first + len(report.epochs) - 1
+        if report.share is not None:
+            self.session.display.advance(trial, report.share)
+        if report.outcome != "running":
+            self.end(tune_id, report.outcome, report.reason)
+        elif report.epochs and self.policy.prunes(trial, epoch):
+            self.end(tune_id, "pruned", f"not in the best third after epoch {epoch}")
+        return tune_id in self.live
+
+    def end(self, tune_id: str, outcome: Outcome, reason: str) -> None:
+        trial = self.session.journal.finish(self.live.pop(tune_id), outcome, reason)
+        self.session.folder.tidy(trial)
+        self.session.display.finish(trial)
+        self.policy.learn(trial)
+
+    def must_stop(self) -> bool:
+        return bool(self.fault or self.session.signals.received or self.policy.is_out_of_time())
+
+    def guarded(self, handler: Callable[..., Any], *arguments: Any, otherwise: Any = None) -> Any:
+        """Tune would blame the trial for a fault of ours, and stop without checkpoints."""
+        try:
+            return otherwise if self.fault else handler(*arguments)
+        except (OSError, SearchFailed) as error:
+            self.fault = error
+            return otherwise
+
+
+class _Hook:
+    def __init__(self, stage: _Stage) -> None:
+        super().__init__()
+        self.stage = stage
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its hooks for a restore that we never ask for
+
+
+class _Searcher(_Hook, Searcher):
+    def suggest(self, trial_id: str) -> Any:
+        return self.stage.guarded(self.stage.start, trial_id, otherwise=Searcher.FINISHED)
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        if error and trial_id in self.stage.live and not self.stage.session.signals.received:
+            self.stage.guarded(self.stage.end, trial_id, "failed", "its process keeps dying")
+
+    def set_search_properties(self, *_: Any, **__: Any) -> bool:
+        return True
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+
+class _Scheduler(_Hook, FIFOScheduler):
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        goes_on = self.stage.guarded(
+            self.stage.hear, trial.trial_id, result["report"], otherwise=True
+        )
+        return self.CONTINUE if goes_on else self.STOP
+
+
+class _Stopper(_Hook, tune.Stopper):
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.stage.must_stop()

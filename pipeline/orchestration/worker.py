@@ -1,0 +1,123 @@
+"""Where an engine lives: in the trial's own process on a CPU, or in one shared actor for a GPU."""
+
+import asyncio
+import inspect
+import os
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ray
+from ray.exceptions import RayActorError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from vit.data import Dataset
+from vit.training.job import Assignment
+
+if TYPE_CHECKING:
+    from vit.training.engine import Engine
+
+IDLE_SECONDS = 60.0  # after which a silent trial is put away, and a worker without trials leaves
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a process needs to reach its engine."""
+
+    data: "ray.ObjectRef[Dataset]"
+    run: str  # names this command's workers
+
+
+class WorkerDied(RuntimeError):
+    pass
+
+
+class EngineLink:
+    """Calls methods of the engine for the device that Ray gave this process."""
+
+    def __init__(self, site: Site) -> None:
+        self.site, self.cards = site, ray.get_runtime_context().get_accelerator_ids()["GPU"]
+        self._worker: Any = None
+        if not self.cards:
+            self._engine, self._runner = _new_engine(ray.get(site.data), False), asyncio.Runner()
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        if not self.cards:
+            return self._runner.run(_invoke(self._engine, method, arguments))
+        try:
+            self._worker = self._worker or self._find_worker()
+            return ray.get(self._worker.call.remote(method, *arguments))
+        except RayTaskError as error:
+            raise error.cause from None
+        except RayActorError as error:
+            self._worker = None
+            raise WorkerDied(str(error)) from None
+
+    def _find_worker(self) -> Any:
+        """Detached and outside this trial's placement group, or it would die with the trial."""
+        node, card = ray.get_runtime_context().get_node_id(), self.cards[0]
+        return _RemoteWorker.options(
+            name=f"{self.site.run}/{node}/{card}",
+            get_if_exists=True,
+            lifetime="detached",
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+        ).remote(self.site, card)
+
+
+class GpuWorker:
+    """Holds the data on one card and runs its trials, which reserve the card from Ray for it."""
+
+    def __init__(self, site: Site, card: str) -> None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = card
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # or streams share 8 queues
+        self.site = site
+        self.engine: asyncio.Future[Engine] | None = None
+        self.heard: dict[Path, float] = {}  # when each trial last called
+        self.turns: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def call(self, method: str, *arguments: Any) -> Any:
+        self.engine = self.engine or asyncio.ensure_future(self._open())
+        engine = await self.engine
+        import torch
+
+        trial = next((each.folder for each in arguments if isinstance(each, Assignment)), Path())
+        try:
+            async with self.turns[trial]:  # a restarted trial may call before its last call ends
+                return await _invoke(engine, method, arguments)
+        except torch.AcceleratorError:
+            os._exit(1)  # CUDA does not recover. Trials go on from checkpoints on a new worker.
+        finally:
+            self.heard[trial] = time.monotonic()
+
+    async def _open(self) -> "Engine":
+        engine = _new_engine(await self.site.data, True)
+        self._janitor = asyncio.create_task(self._leave_when_idle(engine))
+        return engine
+
+    async def _leave_when_idle(self, engine: "Engine") -> None:
+        while True:
+            await asyncio.sleep(IDLE_SECONDS / 10)
+            for trial, heard in list(self.heard.items()):
+                if time.monotonic() - heard > IDLE_SECONDS and not self.turns[trial].locked():
+                    del self.heard[trial], self.turns[trial]
+                    await engine.forget(trial)
+            if not self.turns:
+                os._exit(0)
+
+
+_RemoteWorker = ray.remote(num_cpus=0, num_gpus=0)(GpuWorker)
+
+
+def _new_engine(data: Dataset, gpu: bool) -> "Engine":
+    # Late, since a trial that hands its epochs to a GPU worker never needs torch.
+    from vit.training.device import Backend
+    from vit.training.engine import Engine
+
+    return Engine(data, Backend.best(gpu))
+
+
+async def _invoke(engine: "Engine", method: str, arguments: tuple[Any, ...]) -> Any:
+    answer = getattr(engine, method)(*arguments)
+    return await answer if inspect.isawaitable(answer) else answer

@@ -1,0 +1,1 @@
+"""A search's folder: its plan, its journal, and the results derived from them."""

@@ -1,0 +1,93 @@
+"""Where each file of a search lies."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from pipeline.record.plan import FORMAT, Plan
+from pipeline.record.trial import Trial
+from vit.errors import InputError
+from vit.files import write_whole
+from vit.training.job import CHECKPOINT_FILE, MODEL_FILE
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.shown = path  # as the user wrote it
+        self.path = path.expanduser().absolute()
+        self.settings = self.path / "settings.yaml"
+        self.journal = self.path / "study.log"
+        self.table = self.path / "trials.parquet"
+        self.summary = self.path / "summary.json"
+        self.best = self.path / "best"
+
+    def of(self, trial: Trial) -> Path:
+        return self.path / "trials" / f"{trial.stage}-{trial.number:04}-{trial.uid[:6]}"
+
+    def model_of(self, trial: Trial) -> Path:
+        return self.of(trial) / MODEL_FILE
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One driver at a time. The system lifts the lock when its process dies."""
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another search is running in {self.shown}. Wait for it, or give another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {self.shown}: {error.strerror}. Give another --out."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def read_plan(self) -> Plan | None:
+        """None if no search has begun here."""
+        if not self.settings.exists():
+            for path in (self.journal, self.table, self.summary, self.best):
+                if path.exists() and (path.is_dir() or path.stat().st_size):
+                    raise InputError(
+                        f"{self.shown} holds {path.name} but no settings.yaml, so it is not a "
+                        "search that can go on. Give another --out."
+                    )
+            return None
+        try:
+            written = yaml.safe_load(self.settings.read_bytes())
+            if isinstance(written, dict) and written.get("format", FORMAT) != FORMAT:
+                raise InputError(
+                    f"{self.shown} has format {written['format']}, and this release reads "
+                    f"format {FORMAT}. Upgrade vit-search."
+                )
+            return Plan.model_validate(written)
+        except (yaml.YAMLError, ValidationError):
+            raise InputError(
+                f"{self.settings} is damaged, or is not a search's. Restore it, or use another folder."
+            ) from None
+
+    def write_plan(self, plan: Plan) -> None:
+        write_whole(self.settings, to_yaml(plan.model_dump(mode="json")))
+
+    def tidy(self, trial: Trial) -> None:
+        """Only completed trials keep weights, and only unfinished ones optimiser state."""
+        if trial.outcome == "completed":
+            (self.of(trial) / CHECKPOINT_FILE).unlink(missing_ok=True)
+        elif trial.outcome != "running":
+            shutil.rmtree(self.of(trial), ignore_errors=True)
+        for draft in self.of(trial).glob(".*.draft"):
+            draft.unlink(missing_ok=True)
+
+
+def to_yaml(content: dict[str, Any]) -> bytes:
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, encoding="utf-8")

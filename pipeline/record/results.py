@@ -1,0 +1,79 @@
+"""The files that are derived from the journal: `trials.parquet`, `summary.json` and `best/`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.record.folder import Folder, to_yaml
+from pipeline.record.plan import DataFacts, Plan
+from pipeline.record.trial import Trial
+from vit.files import write_whole
+from vit.params import Params, Settings
+from vit.training.job import MODEL_FILE, Metrics
+
+
+class Best(Settings):
+    trial: int  # the search trial that won
+    params: Params  # of the model in `best/`
+    epochs: int
+    val_acc: float  # of that search trial: a final model has trained on the validation images
+    test_acc: float
+    model_uri: str | None
+
+
+class Tracking(Settings):
+    uri: str  # without credentials
+    experiment_id: str | None
+
+
+class Summary(Settings):
+    best: Best
+    data: DataFacts
+    verdict: None = None
+    tracking: Tracking
+
+
+def costs(plan: Plan, trial: Trial) -> Metrics:
+    cost = plan.cost(trial.params)
+    return {
+        "tokens": cost.tokens,
+        "weights": cost.weights,
+        "flops": cost.flops,
+        "train_flops": float(cost.train_flops) * trial.metrics.get("images", 0),
+    }
+
+
+def write_table(
+    folder: Folder, plan: Plan, trials: list[Trial], run_ids: Mapping[str, str]
+) -> None:
+    rows: list[dict[str, Any]] = [
+        {
+            "trial": trial.number,
+            "stage": trial.stage,
+            "outcome": "interrupted" if trial.outcome == "running" else trial.outcome,
+            "epochs": len(trial.history),
+            "score": trial.score,
+            "run_id": run_ids.get(trial.uid),
+            "reason": trial.reason,
+            "seed": trial.job.seed,
+            **trial.params.model_dump(),
+            **trial.metrics,
+            **costs(plan, trial),
+        }
+        for trial in trials
+    ]
+    names = dict.fromkeys(name for row in rows for name in row)
+    buffer = pa.BufferOutputStream()
+    pq.write_table(pa.table({name: [row.get(name) for row in rows] for name in names}), buffer)
+    write_whole(folder.table, buffer.getvalue().to_pybytes())
+
+
+def write_best(folder: Folder, model: Trial) -> None:
+    write_whole(folder.best / MODEL_FILE, folder.model_of(model).read_bytes())
+    write_whole(folder.best / "params.yaml", to_yaml(model.params.model_dump()))
+
+
+def write_summary(folder: Folder, summary: Summary) -> None:
+    write_whole(folder.summary, summary.model_dump_json(indent=2).encode())

@@ -1,0 +1,82 @@
+"""A live table and progress bar on a terminal, and plain lines anywhere else."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from pipeline.record.journal import Journal
+from pipeline.record.plan import Plan
+from pipeline.record.trial import Stage, Trial
+from pipeline.terminal.texts import clock, leaderboard, percent
+
+QUIET_SECONDS = 30  # of plain output, after which a running trial says where it is
+
+
+class Display:
+    def __init__(self) -> None:
+        self.console = Console(markup=False, highlight=False, emoji=False)
+        if not self.console.is_terminal:
+            self.console.width = 200
+        self._shares: dict[str, float] = {}  # of the running trials, by uid
+        self._spoke = -math.inf
+
+    def say(self, *parts: RenderableType) -> None:
+        for part in parts:
+            self.console.print(part, soft_wrap=isinstance(part, str))
+
+    def follow(self, plan: Plan, journal: Journal, seconds_left: Callable[[], float]) -> None:
+        self._plan, self._journal, self._seconds_left = plan, journal, seconds_left
+
+    @contextmanager
+    def stage(self, stage: Stage, trials: float) -> Iterator[None]:
+        began = time.monotonic()
+        live = Live(
+            get_renderable=lambda: self._frame(stage, trials, time.monotonic() - began),
+            console=self.console,
+            transient=True,
+            refresh_per_second=2,
+        )
+        with live if self.console.is_terminal else nullcontext():
+            yield
+        self._shares.clear()
+
+    def advance(self, trial: Trial, share: float) -> None:
+        self._shares[trial.uid] = share
+        if trial.history and time.monotonic() - self._spoke > QUIET_SECONDS:
+            self._line(trial)
+
+    def finish(self, trial: Trial) -> None:
+        self._shares.pop(trial.uid, None)
+        self._line(trial)
+
+    def _line(self, trial: Trial) -> None:
+        self._spoke = time.monotonic()
+        trouble = f"  {trial.reason}" * (trial.outcome in ("failed", "diverged"))
+        if trouble or not self.console.is_terminal:
+            score = f"  val_acc {percent(trial.score)}" * (trial.score is not None)
+            epochs = f"epoch {len(trial.history)}/{trial.job.epochs}"
+            self.say(f"{trial.name:<26}{trial.outcome:<10}{epochs:<12}{score}{trouble}".rstrip())
+
+    def _frame(self, stage: Stage, planned: float, seconds: float) -> RenderableType:
+        trials, shares = self._journal.trials(stage), dict(self._shares)
+        running = [trial for trial in trials if trial.uid in shares]
+        ended = [trial for trial in trials if trial.outcome != "running"]
+        done = (len(ended) * (stage == "search") + sum(shares.values())) / planned
+        left = max(self._seconds_left(), 0)
+        if stage == "search" and left < math.inf:
+            done = max(done, seconds / (seconds + left))
+        status = f"{len(ended)} trials ended, " * (stage == "search") + clock(seconds)
+        bar = Table.grid(padding=(0, 2))
+        bar.add_row(
+            stage,
+            ProgressBar(1, done, 32),
+            status + (f", {clock(left)} left" if left < math.inf else ""),
+        )
+        best = sorted(ended, key=lambda trial: trial.standing, reverse=True)[:5]
+        return Group("", leaderboard(self._plan, [*best, *running[:12]]), "", bar)

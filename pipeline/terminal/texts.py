@@ -1,0 +1,135 @@
+"""What a search tells its user."""
+
+import shlex
+from collections import Counter
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from pipeline.options import Options
+from pipeline.record.folder import Folder
+from pipeline.record.plan import Plan
+from pipeline.record.results import Summary
+from pipeline.record.trial import Trial
+from pipeline.tracking.uri import default_uri
+from search_spaces.fitting import MOST_TOKENS, tokens_by_patch_size
+from search_spaces.space import DROP_DETAILS
+from vit.data import Dataset
+from vit.params import Params
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.2%}"
+
+
+def clock(seconds: float) -> str:
+    return f"{int(seconds // 60)}:{int(seconds % 60):02}"
+
+
+def about_data(data: Dataset) -> list[str]:
+    height, width, channels = data.shape
+    return [
+        f"{data.name}: {len(data.classes)} classes of {height}x{width} "
+        f"{'grey' if channels == 1 else 'colour'} images; {len(data.train):,} to train, "
+        f"{len(data.val):,} to validate, {len(data.test):,} to test",
+        *data.notes,
+    ]
+
+
+def about_plan(plan: Plan, folder: Folder) -> list[str]:
+    size = f" of {plan.epoch_size:,} images" if plan.epoch_size else ""
+    rungs = " and ".join(map(str, plan.rungs))
+    stops = f"; ASHA's rungs are at {rungs}" if plan.rungs else ""
+    return [f"Search in {folder.shown}: {plan.epochs} epochs{size} a trial{stops}"]
+
+
+def dry_run(plan: Plan, options: Options) -> list[RenderableType]:
+    baseline = plan.baseline.params
+    space = _table("setting", "values")
+    for name, dimension in plan.space.dimensions.items():
+        space.add_row(name, str(dimension))
+    fixed = baseline.model_dump(exclude={*plan.space.dimensions, *DROP_DETAILS})
+
+    searched, tokens = plan.space.values_of("patch_size"), tokens_by_patch_size(plan.data.shape)
+    sizes = {*searched, *(n for n in (2, 4, 8, 16, 32) if 1 < tokens.get(n, 0) <= MOST_TOKENS)}
+    by_size = {
+        size: plan.cost(baseline.model_copy(update={"patch_size": size}))
+        for size in sorted(sizes, reverse=True)
+    }
+    least = by_size[max(sizes)]
+    costs = _table("patch", "searched", "tokens", "attention pairs", "FLOPs an image", "weights")
+    for size, cost in by_size.items():
+        costs.add_row(
+            str(size),
+            "yes" if size in searched else "no",
+            f"{cost.tokens:,}",
+            f"{cost.attention_pairs:,} ({cost.attention_pairs / least.attention_pairs:,.0f}x)",
+            f"{cost.flops / 1e6:,.1f} M ({cost.flops / least.flops:,.0f}x)",
+            f"{cost.weights:,}",
+        )
+    timed = [
+        "",
+        "Under --time, measured speed may lower the epochs, the width and the token count.",
+    ]
+    return [
+        "", space, "", f"Fixed: {_settings(fixed)}",
+        "", f"Cost at depth {baseline.depth} and width {baseline.dim}:", costs,
+        *(timed if options.time else ()),
+    ]  # fmt: skip
+
+
+def leaderboard(plan: Plan, trials: list[Trial]) -> Table:
+    varied = plan.space.varied
+    table = _table("trial", *varied, "epochs", "val_acc", "outcome")
+    for trial in trials:
+        settings = _relevant(trial.params)
+        table.add_row(
+            str(trial.number),
+            *(str(settings.get(name, "")) for name in varied),
+            f"{len(trial.history)}/{trial.job.epochs}",
+            percent(trial.score),
+            trial.outcome,
+            style="dim" if trial.outcome == "pruned" else None,
+        )
+    return table
+
+
+def conclusion(
+    summary: Summary, plan: Plan, trials: list[Trial], folder: Folder
+) -> list[RenderableType]:
+    best, searched = summary.best, [trial for trial in trials if trial.stage == "search"]
+    counts = Counter(trial.outcome.replace("running", "unfinished") for trial in searched)
+    top = sorted(searched, key=lambda trial: trial.standing, reverse=True)[:5]
+    shown = ["patch_size", "depth", "dim", "drop_type", *plan.space.varied, "augment", "flip"]
+    settings = {name: value for name, value in _relevant(best.params).items() if name in shown}
+    store = summary.tracking.uri
+    backend = "" if store == default_uri() else f" --backend-store-uri {shlex.quote(store)}"
+    runs = (
+        store if store.startswith("http") else f"MLFLOW_DISABLE_TELEMETRY=true mlflow ui{backend}"
+    )
+    return [
+        "",
+        f"{len(searched)} trials: {', '.join(f'{n} {outcome}' for outcome, n in counts.items())}",
+        leaderboard(plan, top),
+        "",
+        f"Best: trial {best.trial}, with {_settings(settings)}",
+        f"  validation accuracy  {percent(best.val_acc)} in the search",
+        f"  test accuracy        {percent(best.test_acc)} after {best.epochs} epochs",
+        "",
+        f"Model:   {folder.shown / 'best'}",
+        f"Trials:  {folder.shown / folder.table.name}",
+        f"Runs:    {runs}",
+        f"Search on: the same command with --trials {2 * len(searched)}, or a larger --time",
+    ]
+
+
+def _relevant(params: Params) -> dict[str, object]:
+    return params.model_dump(exclude=set(DROP_DETAILS) if params.drop_type == "none" else None)
+
+
+def _settings(values: dict[str, object]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in values.items())
+
+
+def _table(*columns: str) -> Table:
+    return Table(*columns, box=None, pad_edge=False, padding=(0, 1), header_style="bold")

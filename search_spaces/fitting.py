@@ -1,0 +1,70 @@
+"""Turns a space as written into one for the data at hand."""
+
+import math
+
+from search_spaces.dimensions import Choice, Dimension, Value
+from search_spaces.schema import Request
+from search_spaces.space import Space
+from vit.errors import InputError
+from vit.params import Shape
+
+MOST_TOKENS = 4096
+
+
+def tokens_by_patch_size(shape: Shape) -> dict[int, int]:
+    """For each patch size that divides the image."""
+    height, width, _ = shape
+    sizes = [size for size in range(1, 257) if height % size == width % size == 0]
+    return {size: (height // size) * (width // size) for size in sizes}
+
+
+def patch_sizes_near(shape: Shape, tokens: int) -> list[int]:
+    """Patch sizes, those first that give about `tokens`. Single pixels are a last resort."""
+    counts = tokens_by_patch_size(shape)
+    return sorted(counts, key=lambda size: (size == 1, abs(math.log(counts[size] / tokens))))
+
+
+def fit_space(request: Request, shape: Shape, defaults: dict[str, Value], fine: bool) -> Space:
+    """`defaults` fill what the space leaves out. `fine` allows `auto` patches of 256 tokens."""
+    counts, usual = tokens_by_patch_size(shape), patch_sizes_near(shape, 64)
+    sizes = {patch_sizes_near(shape, tokens)[0] for tokens in (16, 64, 256 if fine else 64)}
+    if len(sizes) == 1:
+        sizes |= set(usual[:2]) - {1}
+    coarsest = counts[max(sizes)]
+    automatic = {
+        "patch_size": sorted(sizes),
+        "min_keep": sorted({1, max(coarsest // 2, 1), max(3 * coarsest // 4, 1)}),
+    }
+    dimensions: dict[str, Dimension] = {
+        name: Choice(values=tuple(automatic[name])) if isinstance(entry, str) else entry
+        for name, entry in request.items()
+    }
+    space = Space(dimensions=dimensions, defaults={"patch_size": usual[0]} | defaults, shape=shape)
+    _check_patch_sizes(space, counts)
+    for dim in space.values_of("dim"):
+        for heads in space.values_of("heads") if "heads" in dimensions else ():
+            if dim % heads:
+                raise InputError(
+                    f"In the space, heads must divide dim, but {heads} and {dim} meet."
+                )
+    return space
+
+
+def _check_patch_sizes(space: Space, counts: dict[int, int]) -> None:
+    height, width, _ = space.shape
+    fitting = ", ".join(str(size) for size, tokens in counts.items() if tokens <= MOST_TOKENS)
+    mend = (
+        f"Use patch sizes from {fitting}, or change --image-size."
+        if fitting
+        else "Change --image-size."
+    )
+    for size in space.values_of("patch_size"):
+        if size not in counts:
+            raise InputError(
+                f"patch_size {size} does not divide images of {height}x{width}. {mend}"
+            )
+        if counts[size] > MOST_TOKENS:
+            raise InputError(
+                f"patch_size {size} cuts images of {height}x{width} into {counts[size]:,} tokens, "
+                f"and the limit is {MOST_TOKENS:,}. {mend}"
+            )

@@ -1,0 +1,105 @@
+"""A pre-norm Vision Transformer, written once against `vit.ops`."""
+
+import torch
+import torch.nn.functional as F
+from torch import Generator, Tensor, nn
+
+from vit.ops import PLAIN, Ops
+from vit.params import Params, Shape
+from vit.patches import patchify
+from vit.positions import Positions
+from vit.token_drop import TokenDrop
+
+
+class Linear(nn.Module):
+    """Like `nn.Linear`, but it starts from the trial's own generator."""
+
+    def __init__(self, inputs: int, outputs: int, std: float, generator: Generator | None) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(outputs, inputs, generator=generator) * std)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight, self.bias)
+
+
+class Block(nn.Module):
+    """One block's weights. `ViT.forward` applies them, since fused ops span two blocks."""
+
+    def __init__(self, dim: int, hidden: int, generator: Generator | None) -> None:
+        super().__init__()
+        self.attn_norm = nn.LayerNorm(dim)
+        self.qkv = Linear(dim, 3 * dim, 0.02, generator)
+        self.proj = Linear(dim, dim, 0.02, generator)
+        self.mlp_norm = nn.LayerNorm(dim)
+        self.up = Linear(dim, hidden, 0.02, generator)
+        # (hidden, dim) like `up`, so that Muon and the kernels treat the two alike
+        self.down_weight = nn.Parameter(torch.randn(hidden, dim, generator=generator) * 0.02)
+        self.down_bias = nn.Parameter(torch.zeros(dim))
+
+
+class ViT(nn.Module):
+    """Normalised images (B, C, H, W) -> logits (B, classes). All chance comes from `generator`."""
+
+    def __init__(
+        self,
+        params: Params,
+        shape: Shape,
+        classes: int,
+        generator: Generator | None = None,
+        ops: Ops = PLAIN,
+    ) -> None:
+        super().__init__()
+        self.params, self.generator, self.ops = params, generator, ops
+        dim, grid, pixels = params.dim, params.grid(shape), params.patch_size**2 * shape[2]
+        self.embed = Linear(pixels, dim, (3 * pixels) ** -0.5, generator)
+        self.positions = Positions(params.positions, grid, dim)
+        self.token_drop = TokenDrop(params, grid, dim)
+        self.class_token = nn.Parameter(torch.zeros(dim)) if params.pool == "cls" else None
+        self.blocks = nn.ModuleList(
+            Block(dim, params.mlp_ratio * dim, generator) for _ in range(params.depth)
+        )
+        self.norm = nn.LayerNorm(dim)
+        self.head = Linear(dim, classes, 0.02, generator)
+
+    def forward(self, images: Tensor) -> Tensor:
+        params, ops = self.params, self.ops
+        patches = patchify(images, params.patch_size).to(self.embed.weight.dtype)
+        x = self.token_drop(patches, self.embed, self.positions, self.generator)  # (B, T, dim)
+        if self.class_token is not None:
+            x = torch.cat([self.class_token.expand(len(x), 1, -1), x], dim=1)
+        if (gate := self._gate(x, x.shape, params.dropout)) is not None:
+            x = x * gate
+
+        blocks = [block for block in self.blocks if isinstance(block, Block)]
+        norms = [*(block.attn_norm for block in blocks), self.norm]
+        x, normed = ops.add_norm(x, None, None, None, norms[0].weight, norms[0].bias)
+        for index, block in enumerate(blocks):
+            if self.class_token is not None and block is blocks[-1]:
+                x = x[:, :1]  # the head reads nothing else
+            batch, queries, tokens = len(x), x.shape[1], normed.shape[1]
+            gate = self._gate(x, (batch, params.heads, queries, tokens), params.attn_dropout)
+            mixed = ops.attend(
+                normed, block.qkv.weight, block.qkv.bias, params.heads, queries, gate
+            )
+            branch = F.linear(mixed, block.proj.weight)
+            x, normed = self._join(x, branch, block.proj.bias, block.mlp_norm, index)
+            branch = ops.mlp(normed, block.up.weight, block.up.bias, block.down_weight)
+            x, normed = self._join(x, branch, block.down_bias, norms[index + 1], index)
+        return self.head(normed.mean(1))
+
+    def _join(
+        self, x: Tensor, branch: Tensor, bias: Tensor, norm: nn.LayerNorm, index: int
+    ) -> tuple[Tensor, Tensor]:
+        """Add a branch of block `index` to the stream; return the stream and its next norm."""
+        skip_rate = self.params.drop_path * index / max(self.params.depth - 1, 1)
+        gate = self._gate(x, x.shape, self.params.dropout)
+        if (path := self._gate(x, (len(x), 1, 1), skip_rate)) is not None:
+            gate = path if gate is None else gate * path
+        return self.ops.add_norm(x, branch, bias, gate, norm.weight, norm.bias)
+
+    def _gate(self, like: Tensor, shape: tuple[int, ...], rate: float) -> Tensor | None:
+        """Dropout as a factor: 0 with chance `rate`, else 1 / (1 - rate). None stands for 1."""
+        if not (self.training and rate):
+            return None
+        return like.new_empty(shape).bernoulli_(1 - rate, generator=self.generator).div_(1 - rate)

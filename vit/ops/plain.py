@@ -1,0 +1,62 @@
+"""Each op's definition. It serves CPUs, prediction, and the tests as the kernels' oracle."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+NORM_EPS = 1e-6
+BETA1, BETA2, ADAM_EPS = 0.9, 0.99, 1e-8
+
+
+def add_norm(
+    x: Tensor,
+    branch: Tensor | None,
+    bias: Tensor | None,
+    gate: Tensor | None,
+    scale: Tensor,
+    shift: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """x + gate * (branch + bias), and its LayerNorm. `gate` is (B, T, D) or (B, 1, 1)."""
+    if branch is not None and bias is not None:
+        x = x + (branch + bias) if gate is None else x.addcmul(gate, branch + bias)
+    return x, F.layer_norm(x, scale.shape, scale, shift, NORM_EPS)
+
+
+def attend(
+    x: Tensor, weight: Tensor, bias: Tensor, heads: int, queries: int, gate: Tensor | None
+) -> Tensor:
+    """Self-attention of the first `queries` tokens: (B, T, D) -> (B, queries, D).
+
+    `gate` (B, heads, queries, T) multiplies the attention weights.
+    """
+    q, k, v = F.linear(x, weight, bias).unflatten(2, (3, heads, -1)).unbind(2)
+    q, k, v = (part.transpose(1, 2) for part in (q[:, :queries], k, v))  # (B, heads, T, size)
+    if gate is None and x.is_cpu:  # on a GPU its backward pass is not repeatable
+        mixed = F.scaled_dot_product_attention(q, k, v)
+    else:
+        attention = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1)
+        mixed = (attention if gate is None else attention * gate) @ v
+    return mixed.transpose(1, 2).flatten(2)
+
+
+def mlp(x: Tensor, up: Tensor, bias: Tensor, down: Tensor) -> Tensor:
+    """(B, T, D) -> (B, T, D), with `up` and `down` both (hidden, D)."""
+    return F.gelu(F.linear(x, up, bias)) @ down
+
+
+def adamw(
+    master: Tensor,
+    weights: Tensor,
+    grad: Tensor,
+    moments: Tensor,
+    rate: Tensor,
+    step: Tensor,
+    decay: float,
+) -> None:
+    """Update float32 `master` (N,) and its copy `weights`. `moments` is (2, N); steps start at 1."""
+    mean, square, grad = moments[0], moments[1], grad.float()
+    mean.lerp_(grad, 1 - BETA1)
+    square.lerp_(grad.square(), 1 - BETA2)
+    spread = (square / (1 - torch.pow(BETA2, step))).sqrt_().add_(ADAM_EPS)
+    master.mul_(1 - rate * decay).addcdiv_(mean * (-rate / (1 - torch.pow(BETA1, step))), spread)
+    weights.copy_(master)

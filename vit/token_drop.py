@@ -1,0 +1,74 @@
+"""Which tokens are dropped, and what dropping does to them."""
+
+import torch
+from torch import Generator, Tensor, nn
+
+from vit.params import Dropping
+
+
+def choose_tokens(
+    eligible: Tensor,
+    dropping: Dropping,
+    generator: Generator | None = None,
+    columns: int | None = None,
+) -> Tensor:
+    """Boolean (B, T) -> boolean (B, T): the eligible tokens that go, within the caps in every row.
+
+    Tokens lie in rows of `columns`, or in one line; only the `block` pattern cares.
+    """
+    if dropping.drop_type == "none":
+        return torch.zeros_like(eligible)
+    chance, count = dropping.quota(eligible.sum(1, keepdim=True, dtype=torch.float64))
+    draws = torch.rand(eligible.shape, generator=generator, device=eligible.device)
+    priority = draws.where(eligible, torch.inf)
+    if dropping.drop_type != "remove":
+        count = count.minimum((priority < chance).sum(1, keepdim=True))
+    if dropping.drop_pattern == "block":
+        distance = _distances(priority.argmin(1), eligible.shape[1], columns or eligible.shape[1])
+        priority = distance + priority / 2  # squared distances are whole: draws only break ties
+    places = torch.arange(eligible.shape[1], device=eligible.device)
+    return torch.empty_like(eligible).scatter_(1, priority.argsort(stable=True), places < count)
+
+
+def _distances(centres: Tensor, length: int, columns: int) -> Tensor:
+    """(B,) -> (B, length): each token's squared distance from its row's centre."""
+    places, centres = torch.arange(length, device=centres.device), centres[:, None]
+    down, across = places // columns - centres // columns, places % columns - centres % columns
+    return down**2 + across**2
+
+
+class TokenDrop(nn.Module):
+    """Embeds patches and adds positions, with the drop type applied at its place between them."""
+
+    dropped: Tensor
+
+    def __init__(self, dropping: Dropping, grid: tuple[int, int], dim: int) -> None:
+        super().__init__()
+        self.dropping, self.columns, self.active = dropping, grid[1], True
+        self.mean_kept = grid[0] * grid[1] - dropping.expected_drops(grid[0] * grid[1])
+        if dropping.drop_type == "mask":
+            self.mask_token = nn.Parameter(torch.zeros(dim))
+        # Tokens dropped since this was last zeroed. The caps make it differ from `drop_prob`.
+        self.register_buffer("dropped", torch.zeros((), dtype=torch.int64), persistent=False)
+
+    def forward(
+        self, patches: Tensor, embed: nn.Module, place: nn.Module, generator: Generator | None
+    ) -> Tensor:
+        kind = self.dropping.drop_type
+        if kind == "none" or not (self.training and self.active):
+            return place(embed(patches))
+        eligible = torch.ones(patches.shape[:2], dtype=torch.bool, device=patches.device)
+        chosen = choose_tokens(eligible, self.dropping, generator, self.columns)[..., None]
+        self.dropped += chosen.sum()
+        match kind:
+            case "blank":  # pixels are normalised, so zero is the data's mean colour
+                return place(embed(patches.masked_fill(chosen, 0)))
+            case "zero":
+                scale = patches.shape[1] / self.mean_kept
+                return place(embed(patches).masked_fill(chosen, 0) * scale)
+            case "mask":
+                return place(torch.where(chosen, self.mask_token, embed(patches)))
+            case "remove":
+                tokens = place(embed(patches))
+                kept = chosen.byte().argsort(dim=1, stable=True)[:, : round(self.mean_kept)]
+                return tokens.gather(1, kept.expand(-1, -1, tokens.shape[2]))

@@ -1,0 +1,29 @@
+"""Defaults that follow from the data's size, the schedule's length and the device."""
+
+import math
+from typing import Any
+
+
+def suited_size(images: int, pixels: int, gpu: bool) -> dict[str, Any]:
+    """Width and batch size for `images` training images of `pixels` each."""
+    if gpu:
+        dim = 128 if images < 5_000 else 192 if images < 20_000 else 256
+    else:
+        dim = 64 if images < 20_000 else 96
+    largest = 128 if not gpu else 512 if pixels <= 64 * 64 else 256
+    batch_size = 2 ** int(math.log2(max(images / 16, 1)))  # 16 steps an epoch or more
+    return {"dim": dim, "batch_size": min(max(batch_size, 8), largest)}
+
+
+def suited_regularisation(epochs: float, steps: int) -> dict[str, Any]:
+    """Erasing, mixing and drop path slow learning down, so they grow with the passes over the data.
+
+    Weight decay acts over a number of steps, so a longer schedule needs less of it.
+    """
+    length = min(max(math.log(max(epochs, 1) / 40, 10), 0), 1)  # 0 up to 40 epochs, 1 from 400
+    return {
+        "erase": round(0.25 * min(3 * length, 1), 2),
+        "mix": round(length, 2),
+        "drop_path": round(0.1 * max(2 * length - 1, 0), 2),
+        "weight_decay": round(min(max(0.3 * (4_000 / max(steps, 1)) ** 0.25, 0.05), 0.3), 2),
+    }

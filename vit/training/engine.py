@@ -1,0 +1,147 @@
+"""One device, its copy of the data, and the trials that share it.
+
+Every method runs on one thread's event loop: while a trial waits for the device, others are fed.
+"""
+
+import asyncio
+import gc
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from vit.classifier import Classifier
+from vit.cost import cost_of
+from vit.data import Dataset
+from vit.training.device import Backend, DeviceData
+from vit.training.job import Assignment, Job, OutOfMemory, Progress
+from vit.training.lanes import CudaLane, Lane
+from vit.training.run import Run
+from vit.training.trainer import Trainer
+
+USABLE_MEMORY = 0.85  # of what is free once the data is on the card
+
+
+class Engine:
+    def __init__(self, dataset: Dataset, backend: Backend) -> None:
+        self.backend = backend
+        with _memory_errors():
+            self.data = DeviceData(dataset, backend.device)
+        self.memory = math.inf
+        if backend.is_gpu:
+            torch.cuda.synchronize()  # lanes don't wait for the stream that copied the data
+            self.memory = USABLE_MEMORY * torch.cuda.mem_get_info()[0]
+        self._free_lanes: list[Lane] = []
+        self._finished = 0
+        self._runs: dict[Path, Run] = {}
+        self._claims: dict[Path, float] = {}  # shares of the memory, in order of arrival
+
+    def describe(self) -> tuple[str, bool]:
+        """How this device trains, and whether it is a GPU."""
+        return str(self.backend), self.backend.is_gpu
+
+    def need(self, job: Job) -> float:
+        """The share of the device's memory that `job` is expected to take."""
+        dataset = self.data.dataset
+        cost = cost_of(job.params, dataset.shape, len(dataset.classes))
+        return min(cost.train_bytes * self.backend.dtype.itemsize / 2 / self.memory, 1.0)
+
+    async def admit(self, assignment: Assignment, alone: bool, seconds: float) -> bool:
+        """Wait up to `seconds` for room. Trials get in by arrival, so a large one is not starved."""
+        self._claims[assignment.folder] = 1.0 if alone else max(self.need(assignment.job), 1e-6)
+        give_up = time.monotonic() + seconds
+        while not self._fits(assignment.folder):
+            if time.monotonic() > give_up:
+                return False
+            await asyncio.sleep(0.02)
+        if alone:
+            gc.collect()  # a traceback may hold the tensors of the attempt that overflowed
+            torch.cuda.empty_cache()
+        return True
+
+    async def advance(
+        self, assignment: Assignment, seen: int, epoch: int, seconds: float
+    ) -> Progress:
+        """Train an admitted trial towards `epoch`; answer with the epochs after number `seen`.
+
+        A trial that was here or elsewhere before goes on from its checkpoint.
+        """
+        with _memory_errors():
+            if assignment.folder not in self._runs:
+                self._runs[assignment.folder] = self._start(assignment.job, assignment.folder)
+            run = self._runs[assignment.folder]
+            await run.advance(epoch, seconds)
+        return Progress(run.history[seen:epoch], run.step / run.trainer.steps)
+
+    async def release(self, assignment: Assignment, checkpoint: bool = False) -> None:
+        try:
+            if checkpoint and assignment.folder in self._runs:
+                await self._runs[assignment.folder].checkpoint()
+        finally:
+            await self.forget(assignment.folder)
+
+    async def forget(self, folder: Path) -> None:
+        if folder in self._runs:
+            await self._recycle(self._runs.pop(folder).lane)
+        self._claims.pop(folder, None)
+
+    async def images_a_second(self, job: Job, seconds: float) -> float:
+        """How fast `job` trains, timed for about `seconds`."""
+        with _memory_errors():
+            run = self._start(job.model_copy(update={"epochs": 1000, "refit": True}), None)
+            marks = []
+            try:
+                for length in (0.1, seconds):  # the first stretch compiles and warms up
+                    await run.advance(1000, length)
+                    await run.lane.read({}).arrived()
+                    marks.append((run.step * run.trainer.batch_size, time.perf_counter()))
+            finally:
+                await self._recycle(run.lane)
+        (first, start), (last, end) = marks
+        return (last - first) / (end - start)
+
+    def test_accuracy(self, model: Path) -> float:
+        """Scored from the saved file in float32, exactly as a user's predictions will be."""
+        dataset = self.data.dataset
+        classifier = Classifier.load(model).to(self.backend.device)
+        guesses = classifier.predict(dataset.images[dataset.test]).argmax(1)
+        return float((guesses == dataset.labels[dataset.test]).mean())
+
+    def _start(self, job: Job, folder: Path | None) -> Run:
+        if not self._free_lanes:
+            self._free_lanes.append(CudaLane() if self.backend.is_gpu else Lane())
+        torch.set_num_threads(job.threads)
+        with self._free_lanes[-1].active():
+            run = Run(Trainer(job, self.data, self.backend), self._free_lanes[-1], folder)
+        self._free_lanes.pop()
+        return run
+
+    def _fits(self, folder: Path) -> bool:
+        total = 0.0
+        for name, share in self._claims.items():
+            total += share
+            if name == folder:
+                break
+        return total <= 1
+
+    async def _recycle(self, lane: Lane) -> None:
+        await lane.read({}).arrived()
+        lane.clear()
+        self._free_lanes.append(lane)
+        self._finished += 1
+        if self.backend.is_gpu and (
+            self._finished % 8 == 0 or torch.cuda.memory_reserved() > self.memory / 2
+        ):
+            torch.cuda.empty_cache()  # the only way back for a graph's memory; it stalls all lanes
+
+
+@contextmanager
+def _memory_errors() -> Iterator[None]:
+    """Say it in a way that a process without torch can read."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise OutOfMemory(". ".join(str(error).split(". ")[:2])) from None
