@@ -10,12 +10,17 @@ from vit.patches import patchify
 from vit.positions import Positions
 from vit.token_drop import TokenDrop
 
+# Starting weights have a spread of gain / sqrt(inputs). A fixed 0.02 leaves narrow models nearly
+# linear, and they learn slowly. Branches read the stream at full strength and add to it gently.
+READ_GAIN, WRITE_GAIN, EDGE_GAIN = 1.0, 0.25, 0.5
+
 
 class Linear(nn.Module):
     """Like `nn.Linear`, but it starts from the trial's own generator."""
 
-    def __init__(self, inputs: int, outputs: int, std: float, generator: Generator | None) -> None:
+    def __init__(self, inputs: int, outputs: int, gain: float, generator: Generator | None) -> None:
         super().__init__()
+        std = gain * inputs**-0.5
         self.weight = nn.Parameter(torch.randn(outputs, inputs, generator=generator) * std)
         self.bias = nn.Parameter(torch.zeros(outputs))
 
@@ -29,13 +34,14 @@ class Block(nn.Module):
     def __init__(self, dim: int, hidden: int, generator: Generator | None) -> None:
         super().__init__()
         self.attn_norm = nn.LayerNorm(dim)
-        self.qkv = Linear(dim, 3 * dim, 0.02, generator)
-        self.proj = Linear(dim, dim, 0.02, generator)
+        self.qkv = Linear(dim, 3 * dim, READ_GAIN, generator)
+        self.proj = Linear(dim, dim, WRITE_GAIN, generator)
         self.mlp_norm = nn.LayerNorm(dim)
-        self.up = Linear(dim, hidden, 0.02, generator)
+        self.up = Linear(dim, hidden, READ_GAIN, generator)
+        down = Linear(hidden, dim, WRITE_GAIN, generator)
         # (hidden, dim) like `up`, so that Muon and the kernels treat the two alike
-        self.down_weight = nn.Parameter(torch.randn(hidden, dim, generator=generator) * 0.02)
-        self.down_bias = nn.Parameter(torch.zeros(dim))
+        self.down_weight = nn.Parameter(down.weight.detach().T.contiguous())
+        self.down_bias = down.bias
 
 
 class ViT(nn.Module):
@@ -52,7 +58,7 @@ class ViT(nn.Module):
         super().__init__()
         self.params, self.generator, self.ops = params, generator, ops
         dim, grid, pixels = params.dim, params.grid(shape), params.patch_size**2 * shape[2]
-        self.embed = Linear(pixels, dim, (3 * pixels) ** -0.5, generator)
+        self.embed = Linear(pixels, dim, EDGE_GAIN, generator)
         self.positions = Positions(params.positions, grid, dim)
         self.token_drop = TokenDrop(params, grid, dim)
         self.class_token = nn.Parameter(torch.zeros(dim)) if params.pool == "cls" else None
@@ -60,7 +66,7 @@ class ViT(nn.Module):
             Block(dim, params.mlp_ratio * dim, generator) for _ in range(params.depth)
         )
         self.norm = nn.LayerNorm(dim)
-        self.head = Linear(dim, classes, 0.02, generator)
+        self.head = Linear(dim, classes, EDGE_GAIN, generator)
 
     def forward(self, images: Tensor) -> Tensor:
         params, ops = self.params, self.ops

@@ -1,7 +1,6 @@
 """The GPUs or CPU cores that Ray has, as the driver sees them."""
 
 import importlib
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,12 +25,9 @@ class Devices:
         self.site, self.scratch = Site(ray.put(data), uuid.uuid4().hex), scratch
         self.gpu, self.lanes = "GPU" in ray.cluster_resources(), 1
         self.path = "CPU, float32"
+        self.most: int | None = None
         asking = self._submit("describe") if self.gpu else None
-        # Processes and the driver import what they need side by side. Ray reuses the processes.
-        modules = ["pipeline.orchestration.trainable", *["vit.training.engine"] * (not self.gpu)]
-        for _ in range(4 * self.count if self.gpu else min(self.count, 16)):
-            _import.remote(modules)
-        importlib.import_module("pipeline.orchestration.tuning")
+        importlib.import_module("pipeline.orchestration.tuning")  # meanwhile
         if asking:
             self.path, usable = _answer(asking)
             self.gpu = usable or not private  # a card that this torch cannot use is no card
@@ -93,13 +89,6 @@ def open_devices(data: Dataset, scratch: Path, private: bool) -> Iterator[Device
 @ray.remote(max_calls=0, max_retries=2, retry_exceptions=[WorkerDied])
 def _on_device(site: Site, method: str, *arguments: Any) -> Any:
     return EngineLink(site).call(method, *arguments)
-
-
-@ray.remote(num_cpus=0.01)
-def _import(modules: list[str]) -> None:
-    for module in modules:
-        importlib.import_module(module)
-    time.sleep(0.05)  # so that the next of these tasks goes to another process
 
 
 def _answer(pending: Any) -> Any:

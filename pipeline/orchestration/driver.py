@@ -69,7 +69,9 @@ def _run_stages(session: Session, tracker: Tracker) -> Summary:
         model = stages.final(session, winner)
         results.write_best(folder, model)
     finally:
-        tracker.close(TRACKER_PATIENCE if session.signals.received else None)
+        tracker.close()
+        session.stack.close()  # Ray shuts down meanwhile
+        tracker.wait(TRACKER_PATIENCE if session.signals.received else None)
         results.write_table(folder, plan, journal.trials(), tracker.run_ids)
     run_id = tracker.run_ids.get(model.uid)
     summary = Summary(

@@ -69,12 +69,16 @@ def _start(scratch: str, mark: str) -> None:
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # if Ray was imported before
         # The API server asks cloud metadata addresses where it runs, and has no switch for that.
         patch("ray._private.node.Node.start_api_server"),
+        # One node needs no autoscaler, and workers' output is not shown.
+        patch("ray._private.node.Node.start_monitor"),
+        patch("ray._private.node.Node.start_log_monitor"),
     ):
         ray.init(
             address="local",
             include_dashboard=False,
             resources={"TPU": 0},  # looking for TPUs would ask a metadata address too
             _temp_dir=scratch,
+            _system_config={"kill_idle_workers_interval_ms": 0},  # keep torch imported
             log_to_driver=False,
             logging_level=logging.CRITICAL,
         )

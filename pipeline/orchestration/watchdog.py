@@ -4,21 +4,22 @@ After a `kill -9`, Ray's agents would live on for a minute. This script waits fo
 input to close. The processes that the driver started carry its random mark in their environment.
 """
 
+import os
 import shutil
+import signal
 import sys
 from contextlib import suppress
-
-import psutil
+from pathlib import Path
 
 MARK = "VIT_SEARCH_OWNER"
 
 
 def end_marked(mark: str) -> int:
     ended = 0
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.environ().get(MARK) == mark:
-                process.kill()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if f"{MARK}={mark}".encode() in (process / "environ").read_bytes():
+                os.kill(int(process.name), signal.SIGKILL)
                 ended += 1
     return ended
 

@@ -1,15 +1,15 @@
 """What all commands share: flags, a config file, exit statuses and messages."""
 
 import argparse
+import gc
 import reprlib
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, get_origin
 
-import tyro
 from pydantic import BaseModel, ValidationError
 
 from pipeline.errors import Interrupted, SearchFailed
@@ -18,23 +18,72 @@ from search_spaces.yaml_file import did_you_mean, read_mapping
 from vit.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
+POSITIONAL = "positional"  # annotates an optional field that needs no flag
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
 
 
 def parse(model: type[Model], command: str, arguments: Sequence[str] | None = None) -> Model:
-    """Flags win over `--config FILE`, which wins over the defaults."""
-    first = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    first.add_argument("--config", type=Path)
-    known, rest = first.parse_known_args(arguments)
+    """Flags win over `--config FILE`. Both reach `model` as text, so the same rules parse them."""
+    parser = _parser(model, command)
+    given, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        flags = [f"--{name.replace('_', '-')}" for name in model.model_fields]
+        word = unknown[0].partition("=")[0]
+        raise InputError(f"{word} is not a flag. {did_you_mean(word, flags)}")
+    flagged = vars(given)
+    config = flagged.pop("config", None)
     try:
-        return tyro.cli(
-            model,
-            args=rest,
-            default=_configured(model, known.config) if known.config else tyro.MISSING_NONPROP,
-            prog=f"python -m pipeline.{command} [--config FILE]",
-            config=(tyro.conf.FlagCreatePairsOff,),
-        )
+        return model.model_validate((_read_config(model, config) if config else {}) | flagged)
     except ValidationError as error:
-        raise InputError(_explain(error, "--")) from None
+        first = error.errors()[0]
+        rule = first["msg"].replace("Input", "it", 1).removeprefix("Value error, ")
+        if not first["loc"]:
+            raise InputError(f"{rule}.") from None
+        name = str(first["loc"][0])
+        where = f"--{name.replace('_', '-')}" if name in flagged else f"{config}: {name}"
+        raise InputError(f"{where} is {reprlib.repr(first['input'])}, but {rule}.") from None
+
+
+def _parser(model: type[BaseModel], command: str) -> argparse.ArgumentParser:
+    """A field's title is its placeholder in the help. Required fields are positional."""
+    parser = _Parser(
+        f"python -m pipeline.{command}",
+        description=model.__doc__,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    for name, field in model.model_fields.items():
+        flag, default = f"--{name.replace('_', '-')}", field.default
+        if field.is_required() or POSITIONAL in field.metadata:
+            count = (
+                "+"
+                if get_origin(field.annotation) is list
+                else None
+                if field.is_required()
+                else "?"
+            )
+            parser.add_argument(name, nargs=count, metavar=field.title, help=field.description)
+        elif field.annotation is bool:
+            parser.add_argument(flag, action="store_true", help=field.description)
+        else:
+            usual = "" if default is None else f" Default: {default}."
+            parser.add_argument(
+                flag, metavar=field.title or "N", help=f"{field.description}{usual}"
+            )
+    parser.add_argument("--config", metavar="FILE", type=Path, help="A YAML file of these flags.")
+    return parser
+
+
+def _read_config(model: type[BaseModel], path: Path) -> dict[str, Any]:
+    written = read_mapping(path)
+    for name in written.keys() - model.model_fields.keys():
+        raise InputError(f"{path}: {name} is not a flag. {did_you_mean(name, model.model_fields)}")
+    unset = ("", "~", "null", "Null", "NULL", "None")
+    return {name: value for name, value in written.items() if value not in unset}
 
 
 @contextmanager
@@ -52,28 +101,10 @@ def exit_statuses(resumes: str | None = None) -> Iterator[None]:
         _leave(1, f"error: {error}.{hint}")
     except KeyboardInterrupt as error:
         _leave(error.status if isinstance(error, Interrupted) else 130, f"Interrupted.{hint}")
+    finally:
+        gc.freeze()  # or Python spends a second on collecting our libraries as it exits
 
 
 def _leave(status: int, message: str) -> NoReturn:
     print(without_credentials(message), file=sys.stderr)
     sys.exit(status)
-
-
-def _configured(model: type[Model], path: Path) -> Model:
-    written: dict[str, Any] = read_mapping(path)
-    for name in written.keys() - model.model_fields.keys():
-        raise InputError(f"{path}: {name} is not a flag. {did_you_mean(name, model.model_fields)}")
-    unset = ("", "~", "null", "Null", "NULL", "None")
-    try:
-        return model.model_validate({k: v for k, v in written.items() if v not in unset})
-    except ValidationError as error:
-        raise InputError(_explain(error, f"{path}: ")) from None
-
-
-def _explain(error: ValidationError, prefix: str) -> str:
-    first = error.errors()[0]
-    rule = first["msg"].replace("Input", "it", 1).removeprefix("Value error, ")
-    if not first["loc"]:
-        return f"{rule}."
-    name = str(first["loc"][0]).replace("_", "-")
-    return f"{prefix}{name} is {reprlib.repr(first['input'])}, but {rule}."

@@ -1,0 +1,179 @@
+"""Runs the real commands in a scratch folder, and checks a search's records against each other."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.request import urlopen
+
+import optuna
+import psutil
+import pyarrow.parquet as pq
+from optuna.storages.journal import JournalFileBackend
+
+from pipeline.record.journal import Journal
+from pipeline.tracking.uri import MLFLOW_ENVIRONMENT
+
+TINY = "dim: 16\npatch_size: 4\naugment: none\n"
+SPACE = TINY + "depth: [1, 2]\ndrop_type: [none, mask, remove]\ndrop_prob: {low: 0.1, high: 0.6}\n"
+
+
+class Workshop:
+    """A working directory with a space file. Its search goes to `out/`."""
+
+    def __init__(self, path, space=SPACE, environment=None):
+        self.path, self.out = Path(path), Path(path, "out")
+        self.path.mkdir(exist_ok=True)
+        (self.path / "space.yaml").write_text(space)
+        self.environment = {"CUDA_VISIBLE_DEVICES": ""} | (environment or {})
+
+    def start(self, *flags, command="search", before=()):
+        usual = ["--space", "space.yaml", "--out", str(self.out)] if command == "search" else []
+        environment = {
+            name: value
+            for name, value in (os.environ | self.environment).items()
+            if value is not None
+        }
+        return subprocess.Popen(
+            [*before, sys.executable, "-m", f"pipeline.{command}", *usual, *map(str, flags)],
+            cwd=self.path,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, *flags, status=0, **how):
+        return output_of(self.start(*flags, **how), status)
+
+    def trials(self, stage=None):
+        journal = self.out / "study.log"
+        return Journal(journal).trials(stage) if journal.exists() else []
+
+    @property
+    def summary(self):
+        return json.loads((self.out / "summary.json").read_text())
+
+    @property
+    def store(self):
+        from urllib.parse import quote
+
+        return f"sqlite:///{quote(str(self.path / 'mlflow.db'))}"
+
+    def runs(self, uri=None):
+        from mlflow import MlflowClient
+
+        client = MlflowClient(uri or self.store)
+        experiments = [each.experiment_id for each in client.search_experiments()]
+        return client, client.search_runs(experiments)
+
+    def audit(self, uri=None):
+        """The study, MLflow and trials.parquet tell one story."""
+        client, runs = self.runs(uri)
+        rows = pq.read_table(self.out / "trials.parquet").to_pylist()
+        storage = optuna.storages.JournalStorage(JournalFileBackend(str(self.out / "study.log")))
+        trials = self.trials()
+        assert sorted(run.info.run_id for run in runs) == sorted(row["run_id"] for row in rows)
+        assert len(rows) == len(trials)
+        for trial in trials:
+            [row] = [r for r in rows if (r["stage"], r["trial"]) == (trial.stage, trial.number)]
+            frozen = optuna.load_study(study_name=trial.stage, storage=storage).trials[trial.number]
+            run = client.get_run(row["run_id"])
+            assert (run.data.tags["stage"], run.data.tags["trial"]) == (
+                trial.stage,
+                str(trial.number),
+            )
+            assert run.data.tags["outcome"] == row["outcome"]
+            assert run.info.status != "RUNNING"
+            states = {"completed": "COMPLETE", "running": "RUNNING"}
+            assert frozen.state.name == states.get(trial.outcome, "PRUNED")
+            assert row["epochs"] == len(trial.history)
+            logged = client.get_metric_history(run.info.run_id, "train_loss")
+            assert sorted((each.step, each.value) for each in logged) == [
+                (epoch, each["train_loss"]) for epoch, each in enumerate(trial.history, 1)
+            ]
+            kept = {
+                path.name for path in self.out.glob(f"trials/{trial.stage}-{trial.number:04}*/*")
+            }
+            if trial.outcome != "running":
+                assert kept == ({"model.safetensors"} if trial.outcome == "completed" else set())
+        settings = [trial.params for trial in trials if trial.stage == "search"]
+        assert len(set(settings)) == len(settings)
+        return rows
+
+
+def logical_gpus(path, count, **more):
+    return {
+        "PYTHONPATH": os.pathsep.join(
+            [str(Path(__file__).with_name("stand_in")), os.environ.get("PYTHONPATH", "")]
+        ),
+        "RAY_OVERRIDE_RESOURCES": json.dumps({"GPU": count}),
+        "CUDA_VISIBLE_DEVICES": None,
+        "CALLS": str(path / "calls.txt"),
+    } | more
+
+
+def output_of(process, status=0, timeout=180):
+    try:
+        output, _ = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def wait_for(condition, seconds=90):
+    give_up = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < give_up, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+def descendants(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def answers(url):
+    with suppress(OSError), urlopen(url, timeout=2):
+        return True
+    return False
+
+
+@contextmanager
+def serving(command, url, **popen):
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **popen
+    )
+    try:
+        wait_for(lambda: answers(url))
+        yield process
+    finally:
+        for each in [*descendants(process), process]:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        process.wait()
+
+
+def mlflow_server(path, port, store=None):
+    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
+    command += ["--workers", "1", "--backend-store-uri", store or f"sqlite:///{path}/server.db"]
+    environment = os.environ | MLFLOW_ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    return serving(command, f"http://127.0.0.1:{port}/health", cwd=path, env=environment)

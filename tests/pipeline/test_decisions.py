@@ -1,0 +1,137 @@
+"""ASHA, the proposer and the plan, on made-up scores and with no training."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pipeline.options import Options
+from pipeline.orchestration.asha import Asha
+from pipeline.orchestration.final_job import long_recipe
+from pipeline.orchestration.planning import Pace, make_plan, rungs_for
+from pipeline.orchestration.proposer import Proposer
+from pipeline.record.journal import Journal
+from search_spaces import read_space
+
+
+@pytest.fixture
+def journal(tmp_path):
+    return Journal(tmp_path / "study.log", writable=True)
+
+
+@pytest.fixture
+def plan(digits):
+    return make_plan(Options(), digits, read_space("default"), gpu=False)
+
+
+def plan_for(digits, tmp_path, space):
+    (tmp_path / "space.yaml").write_text(space)
+    return make_plan(Options(), digits, read_space(str(tmp_path / "space.yaml")), gpu=False)
+
+
+def scored(journal, trial, scores, outcome=None, **more):
+    trial = journal.extend(trial, 1, [{"val_acc": score} | more for score in scores])
+    return journal.finish(trial, outcome) if outcome else trial
+
+
+@pytest.mark.parametrize(
+    ("epochs", "rungs"), [(1, ()), (2, (1,)), (9, (1, 3)), (10, (1, 3)), (27, (3, 9))]
+)
+def test_rungs(epochs, rungs):
+    assert rungs_for(epochs) == rungs
+
+
+def test_asha_passes_the_best_third_and_the_baseline(journal, plan):
+    baseline, *others = (journal.begin("search", plan.baseline) for _ in range(5))
+    asha = Asha((2,), [])
+    decisions = [
+        asha.stops(scored(journal, trial, [0.0, score]), 2)
+        for trial, score in zip([*others, baseline], [0.5, 0.4, 0.6, 0.5, 0.1], strict=True)
+    ]
+    assert decisions == [False, True, False, True, False]
+
+
+def test_asha_remembers_its_rungs_and_decides_an_open_one_again(journal, plan, tmp_path):
+    good, open_rung, new = (journal.begin("search", plan.baseline) for _ in range(3))
+    scored(journal, good, [0.5, 0.6, 0.9, 0.95], "completed")
+    open_rung = scored(journal, open_rung, [0.55, 0.6, 0.7])
+    asha = Asha((1, 3), Journal(tmp_path / "study.log").trials())
+    assert asha.stops(open_rung, 3)
+    assert not asha.stops(scored(journal, new, [0.56]), 1)  # late scores are not at early rungs
+
+
+def test_tpe_finds_the_good_region_and_repeats_nothing_across_restarts(journal, plan):
+    for _ in range(3):
+        proposer = Proposer(plan, journal)
+        for _ in range(20):
+            trial = proposer.propose()
+            score = 1 - abs(trial.params.depth - 3) / 10
+            proposer.learn(scored(journal, trial, [score], "completed"))
+    trials = journal.trials()
+    assert len({plan.space.effect(trial.params) for trial in trials}) == 60
+    assert trials[0].params.drop_type == "none"
+    assert np.mean([trial.params.depth == 3 for trial in trials[20:]]) > 0.3  # chance gives 1/7
+
+
+def test_tpe_avoids_what_failed(journal, plan):
+    proposer = Proposer(plan, journal)
+    for index in range(50):
+        trial = proposer.propose()
+        fails = trial.params.depth > 4
+        proposer.learn(
+            scored(
+                journal,
+                trial,
+                [] if fails else [index % 7 / 10],
+                "failed" if fails else "completed",
+            )
+        )
+    assert np.mean([trial.params.depth > 4 for trial in journal.trials()[20:]]) < 0.3  # chance: 4/7
+
+
+def test_a_space_is_used_up_exactly(journal, digits, tmp_path):
+    # Of 4 tokens, `remove` takes 1, 1, 2 and 2 at these rates, and min_keep 4 lets none go.
+    space = (
+        "patch_size: 4\ndrop_type: [none, remove]\ndrop_prob: [.1, .2, .3, .4]\nmin_keep: [1, 4]"
+    )
+    proposer = Proposer(plan_for(digits, tmp_path, space), journal)
+    trials = list(iter(proposer.propose, None))
+    assert sorted(trial.params.expected_drops(4) for trial in trials) == [0, 1, 2]
+
+
+def test_little_time_shortens_epochs_and_much_time_allows_fine_patches(digits):
+    data = replace(digits, images=np.zeros((1, 32, 32, 3), np.uint8), train=np.arange(45_000))
+
+    def plan_with(images):
+        return make_plan(Options(time=60), data, read_space("default"), True, Pace(images, 1))
+
+    short, long = plan_with(1e5), plan_with(1e9)
+    assert (short.epochs, long.epochs, long.epoch_size) == (3, 27, None)
+    assert short.epoch_size < 45_000
+    assert short.baseline.params.dim < long.baseline.params.dim
+    assert [plan.space.values_of("patch_size") for plan in (short, long)] == [(4, 8), (2, 4, 8)]
+
+
+@pytest.mark.parametrize(("safe", "flip"), [(False, False), (True, True), (None, False)])
+def test_only_known_mirror_safe_data_is_flipped_in_the_search(digits, safe, flip):
+    plan = make_plan(Options(), replace(digits, mirror_safe=safe), read_space("default"), False)
+    assert plan.baseline.params.flip == flip
+    assert ("augment" in plan.space.varied) == (safe is None)
+
+
+@pytest.mark.parametrize(
+    ("augmented", "mirrored", "expected"),
+    [(0.88, 0.9, ("vary", True)), (0.88, 0.6, ("vary", False)), (0.6, 0.9, ("none", False))],
+)
+def test_on_a_users_data_the_search_decides_the_final_augmentation(
+    journal, digits, augmented, mirrored, expected
+):
+    plan = make_plan(Options(), replace(digits, mirror_safe=None), read_space("default"), False)
+    scored(journal, journal.begin("search", plan.baseline), [augmented], "completed")
+    plain = plan.job(plan.space.params({"augment": "none"}))
+    winner = scored(
+        journal, journal.begin("search", plain), [0.9], "completed", mirror_acc=mirrored
+    )
+    params = winner.params.model_copy(update=long_recipe(plan, winner, journal.trials(), 400))
+    assert (params.augment, params.flip) == expected
+    assert (params.mix > 0) == (params.augment == "vary")
