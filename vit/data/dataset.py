@@ -12,8 +12,8 @@ Indices = NDArray[np.int64]
 class Dataset:
     name: str  # safe as a folder name
     images: NDArray[np.uint8]  # (N, H, W, C), with C 1 or 3
-    labels: Indices  # (N,) into `classes`
-    classes: tuple[str, ...]
+    labels: Indices  # (N,) into `classes`; all 0 if unlabelled
+    classes: tuple[str, ...]  # empty if unlabelled
     train: Indices  # the three splits: disjoint rows of `images`, none empty
     val: Indices
     test: Indices

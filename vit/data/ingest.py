@@ -14,7 +14,7 @@ from vit.data.decode import Picture, Pixels, Shape, UnreadableImage, decode, nat
 from vit.data.labels import UNLABELLED, check_classes, number_classes
 from vit.data.parallel import map_pictures
 from vit.data.sizing import choose_shape
-from vit.data.source import Part, Source, some
+from vit.data.source import Part, Source, Split, some
 from vit.errors import InputError
 
 T = TypeVar("T")
@@ -32,7 +32,11 @@ ROW = np.dtype(
 
 
 def ingest(source: Source, parts: list[Part], folder: Path) -> None:
-    classes, labels, splits = number_classes(parts, source.notes)
+    labelled = source.options.labelled
+    splits = np.concatenate([np.full(len(part.labels), part.split, int) for part in parts])
+    classes, labels = (
+        number_classes(parts, splits, source.notes) if labelled else ([], np.zeros_like(splits))
+    )
     usable = labels != UNLABELLED
     unreadable: list[str] = []
 
@@ -42,7 +46,10 @@ def ingest(source: Source, parts: list[Part], folder: Path) -> None:
                 f"{len(unreadable):,} of the images in {source.path} cannot be read. Replace or "
                 "remove them, or pass --skip-unreadable.\n  " + some(unreadable, "\n  ", most=20)
             )
-        check_classes(str(source.path), classes, labels[usable], splits[usable])
+        if labelled:
+            check_classes(str(source.path), classes, labels[usable], splits[usable])
+        elif Split.TRAIN not in splits[usable]:
+            raise InputError(f"{source.path} has no images to train on. Add a `train` split.")
 
     def over_usable(function: Callable[[Picture], T], title: str) -> Iterator[tuple[int, T]]:
         wanted = np.flatnonzero(usable).tolist()

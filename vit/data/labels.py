@@ -41,10 +41,11 @@ def label_names(
     return [name(value) for value in values]
 
 
-def number_classes(parts: Sequence[Part], notes: list[str]) -> tuple[list[str], Indices, Indices]:
-    """The classes, then each image's class (or UNLABELLED) and split, through all the parts."""
+def number_classes(
+    parts: Sequence[Part], splits: Indices, notes: list[str]
+) -> tuple[list[str], Indices]:
+    """The classes, and each image's class (or UNLABELLED), through all the parts."""
     names = [name and _canonical(name) for part in parts for name in part.labels]
-    splits = np.concatenate([np.full(len(part.labels), part.split, int) for part in parts])
     declared = list(dict.fromkeys(_canonical(name) for part in parts for name in part.classes))
 
     present = {name for name in names if name}
@@ -68,7 +69,7 @@ def number_classes(parts: Sequence[Part], notes: list[str]) -> tuple[list[str], 
     for split in Split:
         if count := np.sum((labels == UNLABELLED) & (splits == split)):
             notes.append(f"Left out {count:,} {split.name.lower()} images that have no label.")
-    return classes, labels, splits
+    return classes, labels
 
 
 def check_classes(origin: str, classes: Sequence[str], labels: Indices, splits: Indices) -> None:

@@ -22,22 +22,26 @@ MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 4, 1024
 def load(
     source: str,
     *,
+    labelled: bool = True,
     image_size: int | None = None,
     limit: int | None = None,
     skip_unreadable: bool = False,
     image_column: str | None = None,
     label_column: str | None = None,
 ) -> Dataset:
-    """Load a named set or a path. The keywords are the flags that docs/data.md describes."""
+    """Load a named set or a path. docs/data.md describes the keywords."""
     if image_size is not None and not MIN_IMAGE_SIZE <= image_size <= MAX_IMAGE_SIZE:
         raise InputError(
             f"--image-size is {image_size}. Give {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE} pixels."
         )
+    if limit is not None and limit < 1:
+        raise InputError(f"--limit is {limit}. Allow at least one training image.")
     options = Options(
+        labelled=labelled,
         image_size=image_size,
         skip_unreadable=skip_unreadable,
         image_column=image_column,
-        label_column=label_column,
+        label_column=label_column if labelled else None,
     )
     name, entry = _find(source, options)
     images, rows, notes = entry.images, entry.rows, entry.notes

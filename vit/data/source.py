@@ -1,12 +1,15 @@
 """What a format's reader is given, and what it hands back."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
+from typing import TypeVar
 
 from vit.data.decode import Picture
+
+T = TypeVar("T")
 
 
 class Split(IntEnum):
@@ -26,6 +29,7 @@ SPLIT_WORDS = {
 class Options:
     """The flags that decide what is read, and so which cache entry holds it."""
 
+    labelled: bool = True  # if not, readers look for no labels
     image_size: int | None = None
     skip_unreadable: bool = False
     image_column: str | None = None
@@ -44,7 +48,7 @@ class Source:
 
 @dataclass(frozen=True, kw_only=True)
 class Part:
-    """Some labelled images, not yet decoded."""
+    """Some images, not yet decoded."""
 
     origin: str  # where they come from, for messages
     images: Iterable[Picture]  # iterated more than once
@@ -64,6 +68,14 @@ def split_named(name: str) -> Split | None:
     """The one split that a name such as `Valid`, `x_test` or `train-00001.parquet` mentions."""
     splits = {SPLIT_WORDS[word] for word in words(name) if word in SPLIT_WORDS}
     return splits.pop() if len(splits) == 1 else None
+
+
+def with_training(splits: Mapping[T, Split | None]) -> dict[T, Split | None]:
+    """If nothing is named for training, then what names no split is, and so is a lone split."""
+    if Split.TRAIN in splits.values():
+        return dict(splits)
+    lone = len(set(splits.values())) == 1
+    return {key: Split.TRAIN if lone or not split else split for key, split in splits.items()}
 
 
 def some(things: Iterable[object], separator: str = ", ", most: int = 5) -> str:

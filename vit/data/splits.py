@@ -38,7 +38,7 @@ def make_splits(
         if not len(spare):
             raise InputError(
                 f"{origin} has too few distinct images to cut a {split.name.lower()} split. "
-                "Give each class at least 3."
+                f"Give {'each class' if classes else 'it'} at least 3."
             )
         taken = spare[: max(count, len(np.unique(labels[spare])))]
         splits[np.isin(original, taken)] = split

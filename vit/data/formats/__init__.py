@@ -39,8 +39,9 @@ def _read(source: Source) -> list[Part]:
             "Point --data at one of those, or at a folder; unpack an archive first."
         )
 
-    image_folders = {f.parent for f in source.files if f.suffix.lower() in folders.SUFFIXES}
-    if kind is not table and len(image_folders) > 1:
+    images = [file for file in source.files if file.suffix.lower() in folders.SUFFIXES]
+    rivals = {file.parent for file in images} if source.options.labelled else images
+    if kind is not table and len(rivals) > 1:
         raise InputError(
             f"{source.path} holds both folders of images and {some(f.name for f in files)}. "
             "Point --data at the one to use, or move the other away."

@@ -18,6 +18,10 @@ def read_arrays(source: Source, arrays: Mapping[str, np.ndarray]) -> list[Part]:
     """Pair images with labels by names such as `x_train`, `val_labels` or `t10k-images`."""
     labels = [name for name in arrays if words(name) & LABEL_WORDS]
     images = [name for name in arrays if words(name) & IMAGE_WORDS and name not in labels]
+    labelled = source.options.labelled
+    if not labelled:
+        arrays = {name: arrays[name] for name in arrays if name not in labels}
+        images, labels = list(arrays) if len(arrays) == 1 else images, []
     parts, used = [], set()
     for split in (None, *Split):
         x, y = (
@@ -26,15 +30,25 @@ def read_arrays(source: Source, arrays: Mapping[str, np.ndarray]) -> list[Part]:
         if len(x) > 1 or len(y) > 1:
             raise InputError(
                 f"{source.path} holds several arrays for one purpose: {some(x + y)}. "
-                "Keep one of images and one of labels for each split."
+                "Keep one for each split."
             )
-        if x and y:
-            origin = f"{source.path} ({x[0]}, {y[0]})"
-            parts.append(_pair(origin, arrays[x[0]], arrays[y[0]], split))
+        if x and (y or not labelled):
+            origin, stack = f"{source.path} ({some(x + y)})", arrays[x[0]]
+            names = _labels(origin, stack, arrays[y[0]]) if y else None
+            pixels = _eight_bit(origin, _channels_last(origin, stack))
+            parts.append(
+                Part(
+                    origin=origin,
+                    images=pixels,
+                    labels=names or [None] * len(stack),
+                    split=split or Split.TRAIN,
+                )
+            )
             used |= {*x, *y}
+    wanted = "images with labels" if labelled else "images"
     if not parts:
         raise InputError(
-            f"{source.path} has no images with labels among: {some(arrays) or 'nothing'}. Name "
+            f"{source.path} has no {wanted} among: {some(arrays) or 'nothing'}. Name "
             "them like x_train and y_train, or train-images and train-labels."
         )
     if len(parts) > 1 and any(split_named(name) is None for name in used):
@@ -43,11 +57,11 @@ def read_arrays(source: Source, arrays: Mapping[str, np.ndarray]) -> list[Part]:
             "Put train, val or test in every name."
         )
     if unused := [name for name in arrays if name not in used]:
-        source.notes.append(f"Left out what is not a pair of images and labels: {some(unused)}.")
+        source.notes.append(f"Left out what is not named as {wanted}: {some(unused)}.")
     return parts
 
 
-def _pair(origin: str, images: np.ndarray, labels: np.ndarray, split: Split | None) -> Part:
+def _labels(origin: str, images: np.ndarray, labels: np.ndarray) -> list[str | None]:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
@@ -57,12 +71,7 @@ def _pair(origin: str, images: np.ndarray, labels: np.ndarray, split: Split | No
             f"{origin}: the images have shape {images.shape} and the labels {labels.shape}. "
             "Save N images along the first axis, with one label each."
         )
-    return Part(
-        origin=origin,
-        images=_eight_bit(origin, _channels_last(origin, images)),
-        labels=label_names(labels.tolist(), origin),
-        split=split or Split.TRAIN,
-    )
+    return label_names(labels.tolist(), origin)
 
 
 def _channels_last(origin: str, images: np.ndarray) -> np.ndarray:

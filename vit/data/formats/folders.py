@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from vit.data.decode import UnreadableImage, native_shape
-from vit.data.source import SPLIT_WORDS, Part, Source, Split, some, split_named
+from vit.data.source import SPLIT_WORDS, Part, Source, Split, some, split_named, with_training
 from vit.errors import InputError
 
 # A file with one of these endings is meant as an image, so failing to read it is an error.
@@ -21,10 +21,14 @@ def read(source: Source) -> list[Part]:
         if not _subtrees(inner):
             break
         root, tree = root / name, inner
+    if not tree:
+        raise InputError(f"{root} has no images. Point --data at a folder that holds some.")
+    if not source.options.labelled:
+        return _read_unlabelled(source, root, tree)
     if not tops:
         raise InputError(
-            f"{root} has no {'class folders' if tree else 'images'}. Put each class's images in "
-            "a folder of its own, or list file names and labels in a labels.csv."
+            f"{root} has no class folders. Put each class's images in a folder of its own, "
+            "or list file names and labels in a labels.csv."
         )
 
     # `train` may also be a class of vehicles. It is a split if it has classes inside.
@@ -37,11 +41,7 @@ def read(source: Source) -> list[Part]:
             )
         return [_read_classes(source, root, tree, Split.TRAIN)]
 
-    chosen = {name: split for name, split in splits.items() if split is not None}
-    if len(set(chosen.values())) < len(chosen):
-        raise InputError(
-            f"{root} has several folders for one split: {some(chosen)}. Keep one for each."
-        )
+    chosen = _split_folders(root, splits)
     others = [name for name in tops if name not in chosen]
     if (
         len(chosen) == 1
@@ -54,6 +54,31 @@ def read(source: Source) -> list[Part]:
     if others:
         source.notes.append(f"Left out what is not a split with class folders: {some(others)}.")
     return [_read_classes(source, root / name, tops[name], split) for name, split in chosen.items()]
+
+
+def _split_folders(root: Path, splits: dict[str, Split | None]) -> dict[str, Split]:
+    chosen = {name: split for name, split in splits.items() if split is not None}
+    if len(set(chosen.values())) < len(chosen):
+        raise InputError(
+            f"{root} has several folders for one split: {some(chosen)}. Keep one for each."
+        )
+    return chosen
+
+
+def _read_unlabelled(source: Source, root: Path, tree: Tree) -> list[Part]:
+    splits = {name: split_named(name) for name in _subtrees(tree)}
+    named = [name for name, split in splits.items() if split is not None]
+    # Among many other folders, `train` and `test_tube` are just things. A plain `test` never is.
+    held_out = any(SPLIT_WORDS.get(name.lower()) in (Split.VAL, Split.TEST) for name in named)
+    chosen = _split_folders(root, splits) if held_out or 2 * len(named) > len(splits) else {}
+    places = with_training({parts: chosen.get(parts[0]) if parts else None for parts in tree})
+    if others := [file for parts in tree if places[parts] is None for file in tree[parts]]:
+        source.notes.append(f"Left out images in no split's folder: {some(others, most=3)}.")
+    return [
+        Part(origin=str(root), images=tree[parts], labels=[None] * len(tree[parts]), split=split)
+        for parts, split in places.items()
+        if split is not None
+    ]
 
 
 def _read_classes(source: Source, root: Path, tree: Tree, split: Split) -> Part:

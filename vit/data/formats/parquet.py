@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from vit.data.formats.columns import choose_column, split_column, splits_of
 from vit.data.labels import label_names
-from vit.data.source import Part, Source, Split, some, split_named
+from vit.data.source import Part, Source, Split, some, split_named, with_training
 from vit.errors import InputError
 
 
@@ -20,13 +20,7 @@ def claims(root: Path, file: Path) -> bool:
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
-    splits = {file: _split_of(source.path, file) for file in files}
-    if Split.TRAIN not in splits.values():
-        # Shards of no split are then the training data, and so is a lone split.
-        lone = len(set(splits.values())) == 1
-        splits = {
-            file: Split.TRAIN if lone or not split else split for file, split in splits.items()
-        }
+    splits = with_training({file: _split_of(source.path, file) for file in files})
     if others := [file.name for file, split in splits.items() if split is None]:
         source.notes.append(f"Left out shards that name no split: {some(others)}.")
 
@@ -78,8 +72,11 @@ def _read_shard(source: Source, file: Path, split: Split) -> Part:
             for field in schema
             if field.type.num_fields == 0 and field.name not in (*encoded, splitter)
         ]
-        label = choose_column("label", origin, columns, plain, options.label_column)
-        table = shard.read([label, splitter] if splitter else [label])
+        label = None
+        if options.labelled:
+            label = choose_column("label", origin, columns, plain, options.label_column)
+        table = shard.read([name for name in (label, splitter) if name is not None])
+        labels = [None] * shard.metadata.num_rows if label is None else table[label].to_pylist()
 
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     classes = features.get("info", {}).get("features", {}).get(label, {}).get("names") or []
@@ -90,7 +87,7 @@ def _read_shard(source: Source, file: Path, split: Split) -> Part:
     return Part(
         origin=origin,
         images=ImageColumn(file, image),
-        labels=label_names(table[label].to_pylist(), origin, classes),
+        labels=label_names(labels, origin, classes),
         # A shard that is named for validation or test is never trained on, whatever it says inside.
         split=splits_of(origin, table[splitter].to_pylist())
         if splitter and split is Split.TRAIN

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from vit.data.formats import folders
 from vit.data.formats.columns import choose_column, split_column, splits_of
 from vit.data.formats.folders import SUFFIXES
 from vit.data.formats.spreadsheet import read_columns
@@ -27,6 +28,10 @@ def claims(root: Path, file: Path) -> bool:
 
 
 def read(source: Source, tables: list[Path]) -> list[Part]:
+    if not source.options.labelled and source.path.is_dir():
+        headings = [name for table in tables for name in read_columns(table, lambda cell: False)]
+        if not split_column(headings):  # the tables add only labels, and may omit the test images
+            return folders.read(source)
     splits = {split_named(table.parent.name): table for table in tables}
     if len(tables) == 1 and source.path in (tables[0], tables[0].parent):
         splits = {Split.TRAIN: tables[0]}
@@ -51,19 +56,21 @@ def _read_table(source: Source, table: Path, split: Split) -> Part:
     spelt = {name: len(index.keys() & map(_key, cells)) for name, cells in columns.items()}
     if not any(spelt.values()):
         raise InputError(
-            f"No column of {table} names the files in {table.parent}. Give it a header, then a "
-            "file and its label in each row. If the folders are the classes, rename the table."
+            f"No column of {table} names the files in {table.parent}. Give it a header, then "
+            "one file in each row. To read the folders instead, rename the table."
         )
     fitting = [name for name in names if 2 * spelt[name] > max(spelt.values())]
     image = choose_column("image", origin, names, fitting, options.image_column)
-    others = [name for name in names if name not in (image, splitter)]
-    label = choose_column("label", origin, names, others, options.label_column)
+    cells = [""] * len(columns[image])
+    if options.labelled:
+        others = [name for name in names if name not in (image, splitter)]
+        cells = columns[choose_column("label", origin, names, others, options.label_column)]
 
     images = [_resolve(table, index, cell) for cell in columns[image]]
     splits = [split] * len(images)
     if split is Split.TRAIN:
         splits = splits_of(origin, columns[splitter]) if splitter else _by_folder(table, images)
-    return Part(origin=origin, images=images, labels=_labels(table, columns[label]), split=splits)
+    return Part(origin=origin, images=images, labels=_labels(table, cells), split=splits)
 
 
 def _index(folder: Path, files: Sequence[Path]) -> Index:
@@ -99,10 +106,10 @@ def _resolve(table: Path, index: Index, cell: str) -> Path:
 def _by_folder(table: Path, images: list[Path]) -> list[Split]:
     """Paths such as train/1.png and test/2.png give the splits, if all are of that kind."""
     depth = len(table.parent.parts)
-    folders = ["".join(file.parts[depth:-1][:1]).lower() for file in images]
-    splits = [SPLIT_WORDS[folder] for folder in folders if folder in SPLIT_WORDS]
-    known = len(splits) == sum(map(bool, folders)) and Split.TRAIN in splits
-    return [SPLIT_WORDS.get(name, Split.TRAIN) if known else Split.TRAIN for name in folders]
+    tops = ["".join(file.parts[depth:-1][:1]).lower() for file in images]
+    splits = [SPLIT_WORDS[folder] for folder in tops if folder in SPLIT_WORDS]
+    known = len(splits) == sum(map(bool, tops)) and Split.TRAIN in splits
+    return [SPLIT_WORDS.get(name, Split.TRAIN) if known else Split.TRAIN for name in tops]
 
 
 def _labels(table: Path, cells: list[str]) -> list[str | None]:
