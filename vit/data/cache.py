@@ -20,6 +20,7 @@ IMAGES = "images.npy"
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     images: Pixels  # (N, H, W, C), mapped from disk
+    images_file: Path
     rows: np.ndarray  # (N,) records: see `ingest.ROW`
     classes: list[str]
     notes: list[str]
@@ -55,6 +56,7 @@ def _read(folder: Path) -> Entry:
     return Entry(
         # A plain view of the map: Ray shares arrays between processes, but copies subclasses.
         images=np.asarray(np.load(folder / IMAGES, mmap_mode="r")),
+        images_file=(folder / IMAGES).absolute(),
         rows=np.load(folder / "rows.npy"),
         **json.loads((folder / "about.json").read_text()),
     )

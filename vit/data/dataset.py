@@ -1,6 +1,7 @@
 """The one form that every source of images takes."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ Indices = NDArray[np.int64]
 class Dataset:
     name: str  # safe as a folder name
     images: NDArray[np.uint8]  # (N, H, W, C), with C 1 or 3
+    images_file: Path | None = None  # the .npy that `images` maps, for other processes to map too
     labels: Indices  # (N,) into `classes`; all 0 if unlabelled
     classes: tuple[str, ...]  # empty if unlabelled
     train: Indices  # the three splits: disjoint rows of `images`, none empty

@@ -17,6 +17,7 @@ from vit.data.splits import make_splits
 from vit.errors import InputError
 
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 4, 1024
+MAX_COPIED_BYTES = 4 << 30  # a larger choice of images by --limit stays in the map
 
 
 def load(
@@ -55,7 +56,7 @@ def load(
             )
         train, val = train[:limit], val[: max(1_000, limit // 4)]
         used = np.sort(np.concatenate([train, val, test]))
-        if len(used) < len(rows) / 2:
+        if len(used) < len(rows) / 2 and len(used) * images[0].nbytes <= MAX_COPIED_BYTES:
             images, rows = images[used], rows[used]
             train, val, test = (np.searchsorted(used, split) for split in (train, val, test))
 
@@ -64,6 +65,7 @@ def load(
     return Dataset(
         name=name,
         images=images,
+        images_file=entry.images_file if images is entry.images else None,
         labels=rows["label"].copy(),
         classes=tuple(entry.classes),
         train=train,

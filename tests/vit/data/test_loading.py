@@ -109,6 +109,18 @@ def test_the_cache_is_reused_until_a_file_changes(root, class_folders, save, cac
     assert len(list(cache.rglob("images.npy"))) == 1
 
 
+def test_images_file_holds_exactly_the_images(make, monkeypatch):
+    path = make(3_000, 3_000)
+    for data in (load(path), load(path, limit=4_000)):
+        assert np.array_equal(np.load(data.images_file, mmap_mode="r"), data.images)
+    copied = load(path, limit=10)
+    assert copied.images_file is None
+
+    monkeypatch.setattr("vit.data.loading.MAX_COPIED_BYTES", 1_000)
+    mapped = load(path, limit=10)
+    assert (mapped.images_file, mapped.fingerprint) == (data.images_file, copied.fingerprint)
+
+
 def test_a_damaged_cache_is_rebuilt(make, cache):
     path = make(5, 5)
     expected = load(path).images.copy()
