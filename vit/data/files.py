@@ -1,16 +1,51 @@
-"""The files under a path, and a stamp that changes when any of them does."""
+"""The files under a path, the images among them, and a stamp that changes when any file does."""
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from vit.data.decode import UnreadableImage, native_shape
+from vit.data.source import some
+from vit.errors import InputError
+
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
+# A file with one of these endings is meant as an image, so failing to read it is an error.
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
+SUFFIXES |= {".ppm", ".pgm", ".heic", ".avif"}
+
+
+def image_files(paths: Sequence[Path]) -> list[Path]:
+    """Each file as given, and in place of each folder the images that training would see in it."""
+    images: list[Path] = []
+    for path in paths:
+        if not os.path.exists(path):  # noqa: PTH110 (never raises)
+            raise InputError(f"Cannot find {path}. Give image files, or folders of them.")
+        images += filter(is_image, map(Path, list_files(path))) if path.is_dir() else [path]
+    if not images:
+        raise InputError(
+            f"There are no images in {some(paths) or 'an empty list of paths'}. "
+            "Give image files, or folders of them."
+        )
+    return images
+
+
+def is_image(file: Path) -> bool:
+    """Whether a file in a folder is meant as an image, by its ending or else by its content."""
+    try:
+        return file.suffix.lower() in SUFFIXES or bool(native_shape(file))
+    except UnreadableImage:
+        return False
 
 
 def list_files(path: Path) -> list[str]:
     """Every visible file, in a fixed order. Strings, since 60,000 Paths take long to make."""
-    return list(_walk(str(path), frozenset())) if path.is_dir() else [str(path)]
+    try:
+        return list(_walk(str(path), frozenset())) if path.is_dir() else [str(path)]
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename}: {error.strerror}. Make it readable, or move it away."
+        ) from error
 
 
 def stamp(files: list[str]) -> str:

@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import json
+import os
 import re
 from pathlib import Path
 
@@ -103,14 +104,9 @@ def _find(source: str, options: Options) -> tuple[str, cache.Entry]:
 
 
 def _files_of(source: str, path: Path) -> list[str]:
-    try:
-        if source and path.exists():
-            # A table of labels stands for the images around it.
-            return list_files(path.parent if path.suffix.lower() == ".csv" else path)
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {error.filename}: {error.strerror}. Make it readable, or move it away."
-        ) from error
+    if source and os.path.exists(path):  # noqa: PTH110 (never raises)
+        # A table of labels stands for the images around it.
+        return list_files(path.parent if path.suffix.lower() == ".csv" else path)
     close = difflib.get_close_matches(source.lower(), NAMED_SETS, n=1)
     raise InputError(
         f"--data {source!r} is neither an existing path nor one of {', '.join(NAMED_SETS)}."

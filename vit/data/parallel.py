@@ -1,18 +1,32 @@
-"""Run a function over many pictures on all cores, with a progress bar."""
+"""Run a function over many pictures on all cores, with a progress bar.
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+joblib and rich are imported late: loading a cached set needs neither.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
 from typing import TypeVar
 
-from joblib import Parallel, cpu_count, delayed, parallel_config
-from rich.console import Console
-from rich.progress import track
-
-from vit.data.decode import Picture, UnreadableImage
+from vit.data.decode import Picture, Pixels, Shape, UnreadableImage, decode
 
 T = TypeVar("T")
-CHUNK = 64
-MAX_WORKERS = 32
+MAX_CHUNK = 64  # pictures sent to a worker at once
+WAVE = 16  # chunks a worker may run ahead of a slow reader: joblib itself never waits for one
+MAX_WORKERS, PICTURES_WORTH_A_WORKER = 32, 32
+
+
+def decode_files(files: Sequence[Path], shape: Shape) -> Iterator[Pixels | UnreadableImage]:
+    """Each file's pixels as training would see them, or why it has none, in order."""
+    function = partial(decode, shape=shape)
+    return map_pictures(function, files, count=len(files), title="Reading images")
+
+
+def worker_count(pictures: int) -> int:
+    from joblib import cpu_count
+
+    return max(1, min(cpu_count(), MAX_WORKERS, pictures // PICTURES_WORTH_A_WORKER))
 
 
 def map_pictures(
@@ -21,22 +35,32 @@ def map_pictures(
     *,
     count: int,
     title: str,
-    in_process: bool,
+    in_process: bool = False,
 ) -> Iterator[T | UnreadableImage]:
     """Each picture's result, or why it has none, in order."""
-    remaining = iter(pictures)
-    chunks = iter(lambda: list(islice(remaining, CHUNK)), [])
-    workers = 1 if in_process else max(1, min(cpu_count(), MAX_WORKERS, count // CHUNK))
+    from joblib import Parallel, delayed, parallel_config
+    from rich.console import Console
+    from rich.progress import Progress
+
+    workers = 1 if in_process else worker_count(count)
+    size = max(1, min(MAX_CHUNK, count // (4 * workers)))
     # Processes, since small images spend their time in Python. Unlike multiprocessing's,
     # joblib's neither fork a threaded caller nor run its script again.
     with parallel_config("loky", idle_worker_timeout=10):
-        pool = Parallel(workers, return_as="generator", max_nbytes=None)
-    done = pool(delayed(_map_chunk)(function, chunk) for chunk in chunks)
+        pool = Parallel(workers, return_as="generator", max_nbytes=None, batch_size=1)
+    remaining = iter(pictures)
+    chunks = iter(lambda: list(islice(remaining, size)), [])
     console = Console(stderr=True)
-    results = (result for chunk in done for result in chunk)
-    yield from track(
-        results, title, count, console=console, transient=True, disable=not console.is_terminal
-    )
+    # Left to redirect, the bar would send whatever the caller prints meanwhile to standard error.
+    with Progress(
+        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as progress:
+        bar = progress.add_task(title, total=count)
+        for first in chunks:
+            wave = chain([first], islice(chunks, WAVE * workers - 1))
+            for results in pool(delayed(_map_chunk)(function, chunk) for chunk in wave):
+                yield from results
+                progress.advance(bar, len(results))
 
 
 def _map_chunk(function: Callable[[Picture], T], chunk: list[Picture]) -> list[T | UnreadableImage]:

@@ -1,5 +1,6 @@
 """The formats that --data reads from a path. A new one is a module here and a name in FORMATS."""
 
+from vit.data.files import SUFFIXES
 from vit.data.formats import folders, idx, npz, parquet, table
 from vit.data.source import Part, Source, some
 from vit.errors import InputError
@@ -39,7 +40,7 @@ def _read(source: Source) -> list[Part]:
             "Point --data at one of those, or at a folder; unpack an archive first."
         )
 
-    images = [file for file in source.files if file.suffix.lower() in folders.SUFFIXES]
+    images = [file for file in source.files if file.suffix.lower() in SUFFIXES]
     rivals = {file.parent for file in images} if source.options.labelled else images
     if kind is not table and len(rivals) > 1:
         raise InputError(

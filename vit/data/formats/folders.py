@@ -3,13 +3,9 @@
 from collections import defaultdict
 from pathlib import Path
 
-from vit.data.decode import UnreadableImage, native_shape
+from vit.data.files import is_image
 from vit.data.source import SPLIT_WORDS, Part, Source, Split, some, split_named, with_training
 from vit.errors import InputError
-
-# A file with one of these endings is meant as an image, so failing to read it is an error.
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
-SUFFIXES |= {".ppm", ".pgm", ".heic", ".avif"}
 
 Tree = dict[tuple[str, ...], list[Path]]  # each folder that holds images, by its path's parts
 
@@ -141,21 +137,13 @@ def _image_tree(source: Source) -> Tree:
     tree, others, depth = defaultdict(list), [], len(source.path.parts)
     for file in source.files:
         folder = file.parts[depth:-1]
-        if file.suffix.lower() in SUFFIXES or _opens(file):
+        if is_image(file):
             tree[folder].append(file)
         elif folder:
             others.append(file.relative_to(source.path))
     if others:
         source.notes.append(f"Left out files that are not images: {some(others, most=3)}.")
     return dict(tree)
-
-
-def _opens(file: Path) -> bool:
-    try:
-        native_shape(file)
-    except UnreadableImage:
-        return False
-    return True
 
 
 def _subtrees(tree: Tree) -> dict[str, Tree]:

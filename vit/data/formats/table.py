@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from vit.data.files import SUFFIXES
 from vit.data.formats import folders
 from vit.data.formats.columns import choose_column, split_column, splits_of
-from vit.data.formats.folders import SUFFIXES
 from vit.data.formats.spreadsheet import read_columns
 from vit.data.source import SPLIT_WORDS, Part, Source, Split, some, split_named
 from vit.errors import InputError
