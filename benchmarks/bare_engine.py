@@ -6,7 +6,8 @@ import time
 import numpy as np
 
 from vit.data import Dataset
-from vit.training.device import Backend, DeviceData
+from vit.training.device import Backend
+from vit.training.feed import DeviceData
 from vit.training.job import Job
 from vit.training.lanes import CudaLane, Lane
 from vit.training.run import Run

@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from vit.params import Settings
 
@@ -12,13 +12,23 @@ from vit.params import Settings
 def _seconds(duration: Any) -> Any:
     if not isinstance(duration, str):
         return duration
-    number = r"(\d+(?:\.\d+)?)"
-    pattern = rf"(?:{number}h(?:ours?|rs?)?)?(?:{number}m(?:in(?:ute)?s?)?)?(?:{number}s(?:ec(?:ond)?s?)?)?"
+    units = ("h(?:ours?|rs?)?", "m(?:in(?:ute)?s?)?", "s(?:ec(?:ond)?s?)?")
+    pattern = "".join(rf"(?:(\d+(?:\.\d+)?){unit})?" for unit in units)
     match = re.fullmatch(pattern, duration.lower().replace(" ", ""))
     if not (match and duration.strip()):
         raise ValueError("it should be a duration with units, such as 90s, 10m or 1h30m")
     hours, minutes, seconds = (float(part or 0) for part in match.groups())
     return 3600 * hours + 60 * minutes + seconds
+
+
+def _quantity(text: Any) -> Any:
+    """`1.5M` is 1.5e6."""
+    powers = {"k": "e3", "m": "e6", "g": "e9", "b": "e9"}
+    return text[:-1] + powers[text[-1].lower()] if str(text)[-1:].lower() in powers else text
+
+
+Lower = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+Quantity = Annotated[float | None, BeforeValidator(_quantity)]
 
 
 class DataOptions(Settings):
@@ -27,6 +37,9 @@ class DataOptions(Settings):
         title="NAME|PATH",
         description="digits, lines, cifar10, cifar100, mnist, fashion-mnist, svhn, or a path to "
         "class folders, Parquet, npz or IDX files.",
+    )
+    task: Annotated[Literal["classify", "denoise"], Lower] = Field(
+        "classify", description="Label images, or remove noise from them, which needs no labels."
     )
     image_size: int | None = Field(None, ge=1, description="Resize images to N x N.")
     limit: int | None = Field(None, ge=1, description="Train on at most N images.")
@@ -38,46 +51,25 @@ class DataOptions(Settings):
         None, title="NAME", description="A table's column of labels, if that is ambiguous."
     )
 
+    @staticmethod
+    def of(options: "DataOptions") -> "DataOptions":
+        """Only these flags, with a path that holds from any working directory."""
+        from vit.data.named import NAMED_SETS
 
-class Options(DataOptions):
-    """Find the best small Vision Transformer for a set of images, and train it.
+        values = options.model_dump(include=set(DataOptions.model_fields))
+        if options.data not in NAMED_SETS:
+            values["data"] = str(Path(options.data).expanduser().absolute())
+        return DataOptions(**values)
 
-    The same command resumes a search. A larger --trials or --time extends it.
-    """
 
-    space: str = Field(
-        "default",
-        title="NAME|FILE",
-        description="What may vary: a preset (default, full) or a YAML file.",
-    )
+class RunOptions(DataOptions):
     out: Path | None = Field(
-        None, title="DIR", description="The search's folder. By default runs/DATA-SPACE."
-    )
-    trials: int | None = Field(
-        None, ge=1, description="Trials in all. Without --time, 24 on a GPU and 16 on a CPU."
-    )
-    time: Annotated[float | None, BeforeValidator(_seconds)] = Field(
-        None,
-        title="10m",
-        gt=0,
-        description="Time for the whole command, such as 90s, 10m or 1h30m.",
+        None, title="DIR", description="The folder for results. By default a new one under runs/."
     )
     epochs: int | None = Field(
         None, ge=1, description="Epochs of a trial. By default what suits the data and the time."
     )
-    final_epochs: int | None = Field(
-        None,
-        ge=0,
-        description="Epochs of the final model: by default 4 times a trial's, or what --time "
-        "leaves. 0 keeps the best trial's weights.",
-    )
     seed: int = Field(0, ge=0, lt=2**31, description="Seed of the sampler and of every trial.")
-    lanes: int | None = Field(
-        None,
-        ge=1,
-        le=32,
-        description="Trials at once on each GPU, or in all on CPUs. By default what fits.",
-    )
     tracking_uri: str | None = Field(
         None,
         title="URI",
@@ -87,3 +79,56 @@ class Options(DataOptions):
         None, title="RAY", description="Join this Ray cluster instead of starting a private one."
     )
     dry_run: bool = Field(False, description="Check everything and print the plan. Train nothing.")
+
+
+class Options(RunOptions):
+    """Find the best small Vision Transformer for a set of images, and train it.
+
+    The same command resumes a search. A larger --trials or --time extends it.
+    """
+
+    space: str = Field(
+        "default",
+        title="NAME|FILE",
+        description="What may vary: a preset, such as default or full, or a YAML file.",
+    )
+    trials: int | None = Field(
+        None, ge=1, description="Trials in all. Without --time, 24 on a GPU and 16 on a CPU."
+    )
+    time: Annotated[float | None, BeforeValidator(_seconds)] = Field(
+        None, title="10m", gt=0, description="Time for the whole command: 90s, 10m, 1h30m."
+    )
+    confirm: int = Field(
+        3, title="SEEDS", ge=0, le=100, description="Seeds for the verdict on dropping; 0 skips it."
+    )
+    final_epochs: int | None = Field(
+        None,
+        ge=0,
+        description="Epochs of the final model: by default 4 times a trial's, or what --time "
+        "leaves. 0 keeps the best trial's weights.",
+    )
+    objective: Annotated[Literal["clean", "robust"], Lower] = Field(
+        "clean", description="Clean accuracy, or its mean with accuracy on damaged images."
+    )
+    equal: Annotated[Literal["epochs", "compute"], Lower] = Field(
+        "epochs", description="What all trials get the same of."
+    )
+    max_params: Quantity = Field(None, gt=0, description="The most weights a model may have: 500k.")
+    max_flops: Quantity = Field(None, gt=0, description="The most FLOPs for one image: 50M.")
+    warm_start: Path | None = Field(
+        None, title="DIR", description="Begin with the best settings of this other search."
+    )
+    lanes: int | None = Field(
+        None,
+        ge=1,
+        le=32,
+        description="Trials at once on each GPU, or in all on CPUs. By default what fits.",
+    )
+
+    @model_validator(mode="after")
+    def _flags_agree(self) -> Self:
+        if self.confirm == 1:
+            raise ValueError("--confirm needs 2 seeds or more to tell luck from effect, or 0")
+        if self.task == "denoise" and self.objective == "robust":
+            raise ValueError("--objective robust is for --task classify")
+        return self

@@ -7,7 +7,7 @@ from pipeline.options import Options
 from pipeline.terminal.command import exit_statuses, parse
 
 if TYPE_CHECKING:
-    from pipeline.record.results import Summary
+    from pipeline.record.summary import Summary
 
 __all__ = ["Options", "search"]
 
@@ -17,10 +17,11 @@ def search(options: Options) -> "Summary | None":
 
     Raises `InputError`, `SearchFailed` or `Interrupted`.
     """
-    started = time.monotonic()
-    from pipeline.orchestration.driver import drive  # late: --help and bad flags answer at once
+    launched = time.monotonic()
+    from pipeline.driver import drive  # late: --help and bad flags answer at once
+    from search_spaces import read_space
 
-    return drive(options, started)
+    return drive(options, read_space(options.space), launched)
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ Value = bool | int | float | str
 class Suggester(Protocol):
     """The part of an Optuna trial that a space uses."""
 
-    suggest_categorical: Any
-    suggest_int: Any
-    suggest_float: Any
+    def suggest_categorical(self, name: str, choices: Any) -> Any: ...
+    def suggest_int(self, name: str, low: Any, high: Any, *, step: Any, log: bool) -> int: ...
+    def suggest_float(self, name: str, low: Any, high: Any, *, step: Any, log: bool) -> float: ...
 
 
 class Choice(Settings):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from search_spaces.dimensions import Choice, Dimension, Range, Value
+from search_spaces.dimensions import Choice, Dimension, Range
 from search_spaces.yaml_file import did_you_mean, read_mapping
 from vit.errors import InputError
 from vit.params import Dropping, Params
@@ -84,7 +84,7 @@ def _value(name: str, text: Any) -> Any:
     return _parse(name, kind, text)
 
 
-def _parse(name: str, kind: Any, text: Any) -> Value:
+def _parse(name: str, kind: Any, text: Any) -> Any:
     if not isinstance(text, str):
         raise InputError(f"{name}: {reprlib.repr(text)} is not a single value.")
     word = text.strip().lower()

@@ -58,11 +58,16 @@ class Space(Settings):
         """The point of the space that is closest to `wishes`, and to the defaults elsewhere."""
         wished = Params.model_validate(self.defaults).model_dump() | dict(wishes)
         values = {name: each.nearest(wished[name]) for name, each in self.dimensions.items()}
-        if "lr" in values:  # its default follows the optimiser
+        if "lr" in values and "lr" not in wishes:  # its default follows the optimiser
             values["lr"] = self.dimensions["lr"].nearest(
                 Params.model_validate({"optimizer": values.get("optimizer", "muon")}).lr
             )
         return values
+
+    def smallest(self) -> Values:
+        """The point with about the fewest weights and FLOPs."""
+        least: Values = {"depth": 0, "dim": 0, "mlp_ratio": 0, "patch_overlap": 0}
+        return self.nearest(least | {"patch_size": 256})
 
     def shuffled(self, rng: random.Random) -> Iterator[Values]:
         """Every point in random order or, if there are too many, a large random sample."""

@@ -6,7 +6,7 @@ from torch import Generator, Tensor, nn
 
 from vit.ops import PLAIN, Ops
 from vit.params import Params, Shape
-from vit.patches import patchify
+from vit.patches import patchify, unpatchify
 from vit.positions import Positions
 from vit.token_drop import TokenDrop
 
@@ -29,7 +29,7 @@ class Linear(nn.Module):
 
 
 class Block(nn.Module):
-    """One block's weights. `ViT.forward` applies them, since fused ops span two blocks."""
+    """One block's weights. `ViT.encode` applies them, since fused ops span two blocks."""
 
     def __init__(self, dim: int, hidden: int, generator: Generator | None) -> None:
         super().__init__()
@@ -45,7 +45,10 @@ class Block(nn.Module):
 
 
 class ViT(nn.Module):
-    """Normalised images (B, C, H, W) -> logits (B, classes). All chance comes from `generator`."""
+    """Normalised images (B, C, H, W) -> logits (B, classes) or, with no classes, images again.
+
+    All chance comes from `generator`.
+    """
 
     def __init__(
         self,
@@ -57,23 +60,34 @@ class ViT(nn.Module):
     ) -> None:
         super().__init__()
         self.params, self.generator, self.ops = params, generator, ops
-        dim, grid, pixels = params.dim, params.grid(shape), params.patch_size**2 * shape[2]
-        self.embed = Linear(pixels, dim, EDGE_GAIN, generator)
-        self.positions = Positions(params.positions, grid, dim)
-        self.token_drop = TokenDrop(params, grid, dim)
-        self.class_token = nn.Parameter(torch.zeros(dim)) if params.pool == "cls" else None
+        self.grid, self.channels, self.classes = params.grid(shape), shape[2], classes
+        dim = params.dim
+        self.embed = Linear(params.window**2 * shape[2], dim, EDGE_GAIN, generator)
+        self.positions = Positions(params.positions, self.grid, dim)
+        self.token_drop = TokenDrop(params, self.grid, dim)
+        self.class_token = None
+        if params.pool == "cls" and classes:  # with a learned position of its own, as in timm
+            self.class_token = nn.Parameter(torch.zeros(1 + (params.positions == "learned"), dim))
         self.blocks = nn.ModuleList(
             Block(dim, params.mlp_ratio * dim, generator) for _ in range(params.depth)
         )
         self.norm = nn.LayerNorm(dim)
-        self.head = Linear(dim, classes, EDGE_GAIN, generator)
+        self.head = Linear(dim, classes or params.patch_size**2 * shape[2], EDGE_GAIN, generator)
 
     def forward(self, images: Tensor) -> Tensor:
+        tokens, _ = self.encode(images)
+        if self.classes:
+            return self.head(tokens.mean(1))
+        return unpatchify(self.head(tokens), self.params.patch_size, self.grid)
+
+    def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The tokens (B, T, dim) that the head reads and, under `remove`, which patch each was."""
         params, ops = self.params, self.ops
-        patches = patchify(images, params.patch_size).to(self.embed.weight.dtype)
-        x = self.token_drop(patches, self.embed, self.positions, self.generator)  # (B, T, dim)
+        patches = patchify(images, params.patch_size, params.patch_overlap)
+        patches = patches.to(self.embed.weight.dtype)
+        x, kept = self.token_drop(patches, self.embed, self.positions, self.generator)
         if self.class_token is not None:
-            x = torch.cat([self.class_token.expand(len(x), 1, -1), x], dim=1)
+            x = torch.cat([self.class_token.sum(0).expand(len(x), 1, -1), x], dim=1)
         if (gate := self._gate(x, x.shape, params.dropout)) is not None:
             x = x * gate
 
@@ -92,7 +106,7 @@ class ViT(nn.Module):
             x, normed = self._join(x, branch, block.proj.bias, block.mlp_norm, index)
             branch = ops.mlp(normed, block.up.weight, block.up.bias, block.down_weight)
             x, normed = self._join(x, branch, block.down_bias, norms[index + 1], index)
-        return self.head(normed.mean(1))
+        return normed, kept
 
     def _join(
         self, x: Tensor, branch: Tensor, bias: Tensor, norm: nn.LayerNorm, index: int

@@ -20,6 +20,9 @@ def _usual_heads(values: dict[str, Any]) -> int:
 
 class Architecture(Settings):
     patch_size: int = Field(4, ge=1, le=256, description="Side of a patch, in pixels.")
+    patch_overlap: int = Field(
+        0, ge=0, le=64, description="Pixels on each side that a patch shares with its neighbours."
+    )
     depth: int = Field(6, ge=1, le=64, description="Transformer blocks.")
     dim: int = Field(192, ge=8, le=2048, multiple_of=8, description="Width of a token.")
     heads: int = Field(
@@ -48,6 +51,11 @@ class Architecture(Settings):
         if self.dim % self.heads:
             raise ValueError(f"heads ({self.heads}) must divide dim ({self.dim})")
         return self
+
+    @property
+    def window(self) -> int:
+        """The side of what one token sees."""
+        return self.patch_size + 2 * self.patch_overlap
 
     def grid(self, shape: Shape) -> tuple[int, int]:
         """Rows and columns of patches."""
@@ -105,7 +113,7 @@ class Recipe(Settings):
     lr: float = Field(
         default_factory=lambda values: 3e-3 if values["optimizer"] == "muon" else 1e-3,
         gt=0,
-        description="Peak rate: by default 3e-3 for Muon (half of it for the rest), 1e-3 for AdamW.",
+        description="Peak rate: 3e-3 for Muon (and half of it for the rest), or 1e-3 for AdamW.",
     )
     weight_decay: float = Field(0.3, ge=0, description="Decoupled decay of the blocks' matrices.")
     schedule: Literal["linear", "constant"] = Field(

@@ -1,17 +1,21 @@
 """Images to sequences of patches and back, exactly."""
 
+import torch.nn.functional as F
 from torch import Tensor
 
 
-def patchify(images: Tensor, size: int) -> Tensor:
-    """(B, C, H, W) -> (B, patches, C * size * size), row by row, in a convolution's pixel order."""
-    batch, channels, height, width = images.shape
-    tiles = images.reshape(batch, channels, height // size, size, width // size, size)
-    return tiles.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
+def patchify(images: Tensor, size: int, overlap: int = 0) -> Tensor:
+    """(B, C, H, W) -> (B, patches, C * window * window), row by row, in a convolution's order.
+
+    A window is a patch and `overlap` more pixels on each side, which are zero beyond the image.
+    """
+    images, window = F.pad(images, [overlap] * 4) if overlap else images, size + 2 * overlap
+    tiles = images.unfold(2, window, size).unfold(3, window, size)
+    return tiles.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(1, 2)
 
 
 def unpatchify(patches: Tensor, size: int, grid: tuple[int, int]) -> Tensor:
-    """The inverse of `patchify`, for `grid` rows and columns of patches."""
+    """The inverse of `patchify` without overlap, for `grid` rows and columns of patches."""
     rows, columns = grid
     tiles = patches.reshape(len(patches), rows, columns, -1, size, size)
     return tiles.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)

@@ -53,22 +53,26 @@ class TokenDrop(nn.Module):
 
     def forward(
         self, patches: Tensor, embed: nn.Module, place: nn.Module, generator: Generator | None
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor | None]:
+        """The tokens and, under `remove`, which patch (B, kept, 1) each one was."""
         kind = self.dropping.drop_type
         if kind == "none" or not (self.training and self.active):
-            return place(embed(patches))
+            return place(embed(patches)), None
         eligible = torch.ones(patches.shape[:2], dtype=torch.bool, device=patches.device)
         chosen = choose_tokens(eligible, self.dropping, generator, self.columns)[..., None]
         self.dropped += chosen.sum()
         match kind:
             case "blank":  # pixels are normalised, so zero is the data's mean colour
-                return place(embed(patches.masked_fill(chosen, 0)))
+                return place(embed(patches.masked_fill(chosen, 0))), None
             case "zero":
                 scale = patches.shape[1] / self.mean_kept
-                return place(embed(patches).masked_fill(chosen, 0) * scale)
+                return place(embed(patches).masked_fill(chosen, 0) * scale), None
             case "mask":
-                return place(torch.where(chosen, self.mask_token, embed(patches)))
+                return place(torch.where(chosen, self.mask_token, embed(patches))), None
             case "remove":
-                tokens = place(embed(patches))
                 kept = chosen.byte().argsort(dim=1, stable=True)[:, : round(self.mean_kept)]
-                return tokens.gather(1, kept.expand(-1, -1, tokens.shape[2]))
+                return take_tokens(place(embed(patches)), kept), kept
+
+
+def take_tokens(tokens: Tensor, kept: Tensor | None) -> Tensor:
+    return tokens if kept is None else tokens.gather(1, kept.expand(-1, -1, tokens.shape[2]))

@@ -1,1 +1,1 @@
-"""Runs the stages of a search on Ray Tune, with Optuna proposing and ASHA stopping."""
+"""Runs trials on Ray: its start and end, Tune's hooks, and the workers."""

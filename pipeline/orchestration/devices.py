@@ -1,6 +1,7 @@
 """The GPUs or CPU cores that Ray has, as the driver sees them."""
 
 import importlib
+import math
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -53,11 +54,14 @@ class Devices:
         cores = max(int(node["Resources"].get("CPU", 1)) for node in ray.nodes() if node["Alive"])
         return 1 if self.gpu else min(cores, self.most or cores, MOST_THREADS)
 
-    def resources(self, threads: int = 1) -> dict[str, float]:
-        """What a trial reserves. A light trial takes no core, or cores would limit the lanes."""
-        if self.gpu:
-            return {"CPU": 0, "GPU": 10_000 // self.lanes / 10_000}
-        return {"CPU": min(threads, self.threads_alone())}
+    def resources(self, trials: int, threads: int) -> dict[str, float]:
+        """What each of a stage's `trials` reserves. A light one takes no core, or cores would limit
+        the lanes. Ray fills one card before the next, so few trials take larger shares to spread out.
+        """
+        if not self.gpu:
+            return {"CPU": min(threads, self.threads_alone())}
+        lanes = min(self.lanes, math.ceil(trials / max(self.count, 1)))
+        return {"CPU": 0, "GPU": 10_000 // lanes / 10_000}
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Run a method of `Engine` on any device."""
@@ -71,7 +75,9 @@ class Devices:
 
     def _submit(self, method: str, *arguments: Any) -> Any:
         share = {"num_cpus": 0, "num_gpus": 0.01} if self.gpu else {"num_cpus": 1}
-        return _on_device.options(**share).remote(self.site, method, *arguments)
+        return _on_device.options(**share, retry_exceptions=[WorkerDied]).remote(
+            self.site, method, *arguments
+        )
 
 
 @contextmanager
@@ -86,7 +92,7 @@ def open_devices(data: Dataset, scratch: Path, private: bool) -> Iterator[Device
                     ray.kill(ray.get_actor(name))
 
 
-@ray.remote(max_calls=0, max_retries=2, retry_exceptions=[WorkerDied])
+@ray.remote(max_calls=0)
 def _on_device(site: Site, method: str, *arguments: Any) -> Any:
     return EngineLink(site).call(method, *arguments)
 

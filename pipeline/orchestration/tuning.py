@@ -11,39 +11,20 @@ from ray.tune.search import Searcher
 
 from pipeline.errors import SearchFailed
 from pipeline.orchestration.trainable import Order, Report, VitTrial
-from pipeline.record.trial import Outcome, Trial
+from pipeline.record.trial import Outcome, Stage, Trial
+from pipeline.stages.policy import Policy
 from vit.training.job import Assignment
 
 if TYPE_CHECKING:
-    from pipeline.orchestration.session import Session
+    from pipeline.stages.session import Session
 
 RESTARTS = 3  # of a trial whose own process dies
 
 
-class Policy:
-    """What a stage decides. This one runs the trials that it is given, each to its end."""
-
-    rungs: tuple[int, ...] = ()
-
-    def __init__(self, waiting: list[Trial]) -> None:
-        self.waiting = waiting
-
-    def next_trial(self) -> Trial | None:
-        return self.waiting.pop(0) if self.waiting else None
-
-    def prunes(self, trial: Trial, epoch: int) -> bool:
-        return False
-
-    def learn(self, trial: Trial) -> None:
-        """Called when a trial has ended. May raise to stop the search."""
-
-    def is_out_of_time(self) -> bool:
-        return False
-
-
-def run_stage(session: "Session", policy: Policy, threads: int = 1) -> None:
-    devices, stage = session.devices, _Stage(session, policy)
-    resources = tune.PlacementGroupFactory([devices.resources(threads)])
+def run_stage(session: "Session", name: Stage, policy: Policy, each: dict[str, float]) -> None:
+    """`each` is what a trial reserves from Ray."""
+    devices, stage = session.devices, _Stage(session, policy, timed=name != "final")
+    resources = tune.PlacementGroupFactory([each])
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     with session.signals.deferred(), warnings.catch_warnings(action="ignore"):
         tune.Tuner(
@@ -72,8 +53,8 @@ def run_stage(session: "Session", policy: Policy, threads: int = 1) -> None:
 class _Stage:
     """Carries Tune's events to the journal, and the policy's decisions back."""
 
-    def __init__(self, session: "Session", policy: Policy) -> None:
-        self.session, self.policy = session, policy
+    def __init__(self, session: "Session", policy: Policy, timed: bool) -> None:
+        self.session, self.policy, self.timed = session, policy, timed
         self.live: dict[str, Trial] = {}  # by Tune's id
         self.fault: Exception | None = None
 
@@ -85,10 +66,11 @@ class _Stage:
         if self.must_stop() or not (trial := self.policy.next_trial()):
             return Searcher.FINISHED
         self.live[tune_id] = trial
-        session.display.advance(trial, len(trial.history) / trial.job.epochs)
-        assignment = Assignment(trial.job, session.folder.of(trial))
+        session.display.advance(trial, trial.share)
+        init = session.folder.init if session.folder.init.exists() else None
+        assignment = Assignment(trial.job, session.folder.of(trial), init)
         seen = max(len(trial.history) - 1, 0)  # a kill may have come between a score and its effect
-        return {"order": Order(session.devices.site, assignment, seen, self.policy.rungs)}
+        return {"order": Order(session.devices.site, assignment, seen, self.policy.rungs(trial))}
 
     def hear(self, tune_id: str, report: Report) -> bool:
         """Whether the trial goes on."""
@@ -96,6 +78,8 @@ class _Stage:
             raise report.fault
         trial = self.session.journal.extend(self.live[tune_id], report.first, report.epochs)
         epoch = report.first + len(report.epochs) - 1
+        if self.timed:
+            self.session.note_seconds(at_least=2)
         if report.share is not None:
             self.session.display.advance(trial, report.share)
         if report.outcome != "running":

@@ -9,12 +9,17 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
+from safetensors.numpy import save
 
 from pipeline.record.plan import FORMAT, Plan
+from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
+from vit.data import Dataset
 from vit.errors import InputError
 from vit.files import write_whole
 from vit.training.job import CHECKPOINT_FILE, MODEL_FILE
+
+SAMPLES = 6
 
 
 class Folder:
@@ -26,6 +31,9 @@ class Folder:
         self.table = self.path / "trials.parquet"
         self.summary = self.path / "summary.json"
         self.best = self.path / "best"
+        self.report = self.path / "report.html"
+        self.samples = self.path / "samples.safetensors"  # a few training images, for the report
+        self.init = self.path / "init.safetensors"  # weights that trials start from, if any
 
     def of(self, trial: Trial) -> Path:
         return self.path / "trials" / f"{trial.stage}-{trial.number:04}-{trial.uid[:6]}"
@@ -73,11 +81,35 @@ class Folder:
             return Plan.model_validate(written)
         except (yaml.YAMLError, ValidationError):
             raise InputError(
-                f"{self.settings} is damaged, or is not a search's. Restore it, or use another folder."
+                f"{self.settings} is damaged. Restore it, or use another folder."
             ) from None
 
-    def write_plan(self, plan: Plan) -> None:
+    def open_plan(self) -> Plan:
+        if not self.settings.exists() or not (plan := self.read_plan()):
+            raise InputError(f"{self.shown} is not a search's folder: it has no settings.yaml.")
+        return plan
+
+    def begin(self, plan: Plan, data: Dataset, init: Path | None) -> None:
+        """The plan is written last: with it, the search exists."""
+        samples: dict[str, Any] = {
+            "images": data.images[data.train[:SAMPLES]],
+            "labels": data.labels[data.train[:SAMPLES]],
+        }
+        write_whole(self.samples, save(samples))
+        self.init.unlink(missing_ok=True)
+        if init:
+            write_whole(self.init, init.read_bytes())
         write_whole(self.settings, to_yaml(plan.model_dump(mode="json")))
+
+    def read_summary(self) -> Summary | None:
+        """None until a search has had a result."""
+        try:
+            return Summary.model_validate_json(self.summary.read_bytes())
+        except (FileNotFoundError, ValidationError):  # the same command writes it again
+            return None
+
+    def write_summary(self, summary: Summary) -> None:
+        write_whole(self.summary, summary.model_dump_json(indent=2).encode())
 
     def tidy(self, trial: Trial) -> None:
         """Only completed trials keep weights, and only unfinished ones optimiser state."""

@@ -46,8 +46,9 @@ class Journal:
         for study in self._storage.get_all_studies():
             self._studies[study.study_name] = study._study_id
             for frozen in self._storage.get_all_trials(study._study_id, deepcopy=False):
-                test = study.user_attrs.get(f"test/{frozen.number}")
+                test = study.user_attrs.get(f"test/{frozen._trial_id}")
                 self._keep(_read(study.study_name, frozen, test))
+        self._trials = dict(sorted(self._trials.items(), key=lambda item: item[1].number))
 
     def trials(self, stage: Stage | None = None) -> list[Trial]:
         return [trial for trial in list(self._trials.values()) if stage in (None, trial.stage)]
@@ -56,7 +57,7 @@ class Journal:
         return self._trials[trial.uid]
 
     def frozen(self, trial: Trial) -> FrozenTrial:
-        return self._storage.get_trial(self._id(trial))
+        return self._storage.get_trial(trial.number)
 
     def begin(
         self,
@@ -77,7 +78,7 @@ class Journal:
                 "origin": {"code": code_version()} | (origin or {}),
             },
         )
-        trial_id = self._storage.create_new_trial(self._study(stage), template)
+        trial_id = self._storage.create_new_trial(self._study(stage, job), template)
         return self._keep(_read(stage, self._storage.get_trial(trial_id), None))
 
     def extend(self, trial: Trial, first: int, epochs: Iterable[Metrics]) -> Trial:
@@ -87,8 +88,8 @@ class Journal:
             if epoch > len(trial.history):
                 trial = replace(trial, history=(*trial.history, metrics))
                 if trial.score is not None:
-                    self._storage.set_trial_intermediate_value(self._id(trial), epoch, trial.score)
-                self._storage.set_trial_user_attr(self._id(trial), f"epoch/{epoch}", metrics)
+                    self._storage.set_trial_intermediate_value(trial.number, epoch, trial.score)
+                self._storage.set_trial_user_attr(trial.number, f"epoch/{epoch}", metrics)
                 self._keep(trial)
         return trial
 
@@ -97,35 +98,34 @@ class Journal:
         trial = replace(self.latest(trial), outcome=outcome, reason=reason, ended=datetime.now())
         state = TrialState.COMPLETE if outcome == "completed" else TrialState.PRUNED
         value = trial.score if trial.score is not None else trial.metrics.get("train_loss")
-        self._storage.set_trial_user_attr(self._id(trial), "end", [outcome, reason])
+        self._storage.set_trial_user_attr(trial.number, "end", [outcome, reason])
         self._storage.set_trial_state_values(
-            self._id(trial), state, [value] if value is not None else None
+            trial.number, state, [value] if value is not None else None
         )
         return self._keep(trial)
 
     def add_test_scores(self, trial: Trial, test: Metrics) -> Trial:
         """They go on the study, as a finished trial takes no more attributes."""
-        self.set_note(trial.stage, f"test/{trial.number}", test)
+        self._storage.set_study_user_attr(self._studies[trial.stage], f"test/{trial.number}", test)
         return self._keep(replace(self.latest(trial), test=test))
 
-    def note(self, stage: Stage, name: str, default: Any = None) -> Any:
-        if stage not in self._studies:
+    def note(self, name: str, default: Any = None) -> Any:
+        """Notes on the whole search are attributes of its first study."""
+        if "search" not in self._studies:
             return default
-        return self._storage.get_study_user_attrs(self._studies[stage]).get(name, default)
+        return self._storage.get_study_user_attrs(self._studies["search"]).get(name, default)
 
-    def set_note(self, stage: Stage, name: str, value: Any) -> None:
-        self._storage.set_study_user_attr(self._study(stage), name, value)
+    def set_note(self, name: str, value: Any) -> None:
+        if "search" in self._studies:  # before the first trial there is nothing to remember
+            self._storage.set_study_user_attr(self._studies["search"], name, value)
 
-    def _study(self, stage: Stage) -> int:
+    def _study(self, stage: Stage, job: Job) -> int:
         if stage not in self._studies:
             # Final trials have no validation images: their value is the training loss.
-            direction = StudyDirection.MINIMIZE if stage == "final" else StudyDirection.MAXIMIZE
+            lower_is_better = job.refit or job.objective == "val_mse"
+            direction = StudyDirection.MINIMIZE if lower_is_better else StudyDirection.MAXIMIZE
             self._studies[stage] = self._storage.create_new_study([direction], stage)
         return self._studies[stage]
-
-    def _id(self, trial: Trial) -> int:
-        study = self._studies[trial.stage]
-        return self._storage.get_trial_id_from_study_id_trial_number(study, trial.number)
 
     def _keep(self, trial: Trial) -> Trial:
         self._trials[trial.uid] = trial
@@ -135,17 +135,17 @@ class Journal:
 def _read(stage: Any, frozen: FrozenTrial, test: Metrics | None) -> Trial:
     attrs = frozen.user_attrs
     epochs = sum(name.startswith("epoch/") for name in attrs)
-    outcome, reason = attrs["end"] if frozen.state.is_finished() else ("running", "")
+    ending: Any = attrs["end"] if frozen.state.is_finished() else ["running", ""]
     return Trial(
         stage=stage,
-        number=frozen.number,
+        number=frozen._trial_id,
         uid=uuid.UUID(attrs["uid"]).hex,  # it names a folder, so it is not taken on trust
         job=Job.model_validate(attrs["job"]),
         origin=attrs["origin"],
         started=frozen.datetime_start or datetime.now(),
         ended=frozen.datetime_complete,
-        outcome=outcome,
-        reason=reason,
+        outcome=ending[0],
+        reason=ending[1],
         history=tuple(attrs[f"epoch/{epoch}"] for epoch in range(1, epochs + 1)),
         test=test,
     )

@@ -1,4 +1,4 @@
-"""The files that are derived from the journal: `trials.parquet`, `summary.json` and `best/`."""
+"""The files that are derived from the journal: `trials.parquet` and `best/`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,32 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.record.folder import Folder, to_yaml
-from pipeline.record.plan import DataFacts, Plan
+from pipeline.record.plan import Plan
+from pipeline.record.summary import Best
 from pipeline.record.trial import Trial
 from vit.files import write_whole
-from vit.params import Params, Settings
 from vit.training.job import MODEL_FILE, Metrics
-
-
-class Best(Settings):
-    trial: int  # the search trial that won
-    params: Params  # of the model in `best/`
-    epochs: int
-    val_acc: float  # of that search trial: a final model has trained on the validation images
-    test_acc: float
-    model_uri: str | None
-
-
-class Tracking(Settings):
-    uri: str  # without credentials
-    experiment_id: str | None
-
-
-class Summary(Settings):
-    best: Best
-    data: DataFacts
-    verdict: None = None
-    tracking: Tracking
 
 
 def costs(plan: Plan, trial: Trial) -> Metrics:
@@ -70,10 +49,17 @@ def write_table(
     write_whole(folder.table, buffer.getvalue().to_pybytes())
 
 
-def write_best(folder: Folder, model: Trial) -> None:
+def write_best(folder: Folder, winner: Trial, model: Trial) -> Best:
     write_whole(folder.best / MODEL_FILE, folder.model_of(model).read_bytes())
     write_whole(folder.best / "params.yaml", to_yaml(model.params.model_dump()))
-
-
-def write_summary(folder: Folder, summary: Summary) -> None:
-    write_whole(folder.summary, summary.model_dump_json(indent=2).encode())
+    return Best(
+        trial=winner.number,
+        model_trial=model.number,
+        params=model.params,
+        epochs=model.job.epochs,
+        objective=winner.job.objective,
+        score=winner.metrics[winner.job.objective],
+        val_acc=winner.metrics.get("val_acc"),
+        test_acc=model.metrics.get("test_acc"),
+        test=model.test or {},
+    )

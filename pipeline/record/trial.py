@@ -1,5 +1,6 @@
 """A trial as the journal knows it."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -16,7 +17,7 @@ class Trial:
     """A snapshot: the journal replaces it with each change, so any thread may read it."""
 
     stage: Stage
-    number: int  # within its stage's study
+    number: int  # in the whole journal, so it is unique across the stages
     uid: str  # tells it from its namesake in a copy of the folder
     job: Job
     origin: dict[str, Any]  # the code's version, and what a later stage's trial was made from
@@ -37,21 +38,35 @@ class Trial:
         return (self.history[-1] if self.history else {}) | (self.test or {})
 
     @property
-    def score(self) -> float | None:
-        return self.score_at(len(self.history)) if self.history else None
+    def share(self) -> float:
+        """Of its schedule, that is done."""
+        return len(self.history) / self.job.epochs
 
-    def score_at(self, epoch: int) -> float | None:
-        return self.history[epoch - 1].get("val_acc")
+    @property
+    def score(self) -> float | None:
+        """The latest on the objective. A final trial has none."""
+        return self.metrics.get(self.job.objective)
+
+    def merit_at(self, epoch: int) -> float:
+        """The score, signed so that larger is better."""
+        score = self.history[epoch - 1][self.job.objective]
+        return -score if self.job.objective == "val_mse" else score
+
+    @property
+    def merit(self) -> float:
+        return -math.inf if self.score is None else self.merit_at(len(self.history))
 
     @property
     def standing(self) -> tuple[float, ...]:
-        """Larger is better. Scores compare only at equal epochs; the loss breaks ties."""
-        return len(self.history), self.score or 0, -self.metrics.get("val_loss", 0)
+        """Larger is better. Scores compare only at equal shares; the loss breaks ties."""
+        if self.outcome in ("diverged", "failed"):
+            return (-1,)
+        return self.share, self.merit, -self.metrics.get("val_loss", 0)
 
     @property
     def name(self) -> str:
-        """Such as `t06 p4 d6 zero 0.15`."""
-        params = self.params
-        label = f"t{self.number:02}" if self.stage == "search" else f"{self.stage}{self.number}"
+        """Such as `t06 p4 d6 zero 0.15`. It begins with c in the confirm stage and f in the final."""
+        params, letter = self.params, "t" if self.stage == "search" else self.stage[0]
         rate = "" if params.drop_type == "none" else f" {params.drop_prob:g}"
-        return f"{label} p{params.patch_size} d{params.depth} {params.drop_type}{rate}"
+        shape = f"p{params.patch_size} d{params.depth}"
+        return f"{letter}{self.number:02} {shape} {params.drop_type}{rate}"

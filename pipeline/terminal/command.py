@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, get_origin
+from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -70,9 +70,14 @@ def _parser(model: type[BaseModel], command: str) -> argparse.ArgumentParser:
         elif field.annotation is bool:
             parser.add_argument(flag, action="store_true", help=field.description)
         else:
+            words = (
+                "|".join(get_args(field.annotation))
+                if get_origin(field.annotation) is Literal
+                else ""
+            )
             usual = "" if default is None else f" Default: {default}."
             parser.add_argument(
-                flag, metavar=field.title or "N", help=f"{field.description}{usual}"
+                flag, metavar=field.title or words or "N", help=f"{field.description}{usual}"
             )
     parser.add_argument("--config", metavar="FILE", type=Path, help="A YAML file of these flags.")
     return parser
@@ -88,7 +93,7 @@ def _read_config(model: type[BaseModel], path: Path) -> dict[str, Any]:
 
 @contextmanager
 def exit_statuses(resumes: str | None = None) -> Iterator[None]:
-    """Expected failures end in one message and no traceback. `resumes` names a command that does."""
+    """Expected failures end in one message. `resumes` names the command, if it can go on."""
     again = shlex.join(["python", "-m", f"pipeline.{resumes}", *sys.argv[1:]])
     hint = f" To go on, run the same command:\n  {again}" if resumes else ""
     try:

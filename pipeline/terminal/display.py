@@ -13,7 +13,7 @@ from rich.table import Table
 from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Stage, Trial
-from pipeline.terminal.texts import clock, leaderboard, percent
+from pipeline.terminal.texts import clock, leaderboard, shown
 
 QUIET_SECONDS = 30  # of plain output, after which a running trial says where it is
 
@@ -36,6 +36,8 @@ class Display:
     @contextmanager
     def stage(self, stage: Stage, trials: float) -> Iterator[None]:
         began = time.monotonic()
+        ended = sum(trial.outcome != "running" for trial in self._journal.trials(stage))
+        self._ended_before = 0 if stage == "search" else ended  # only a search's budget is a total
         live = Live(
             get_renderable=lambda: self._frame(stage, trials, time.monotonic() - began),
             console=self.console,
@@ -59,15 +61,16 @@ class Display:
         self._spoke = time.monotonic()
         trouble = f"  {trial.reason}" * (trial.outcome in ("failed", "diverged"))
         if trouble or not self.console.is_terminal:
-            score = f"  val_acc {percent(trial.score)}" * (trial.score is not None)
+            metric = trial.job.objective
+            score = f"  {metric} {shown(metric, trial.score)}" * (trial.score is not None)
             epochs = f"epoch {len(trial.history)}/{trial.job.epochs}"
-            self.say(f"{trial.name:<26}{trial.outcome:<10}{epochs:<12}{score}{trouble}".rstrip())
+            self.say(f"{trial.name:<26}{trial.outcome:<10}{epochs:<13}{score}{trouble}".rstrip())
 
     def _frame(self, stage: Stage, planned: float, seconds: float) -> RenderableType:
         trials, shares = self._journal.trials(stage), dict(self._shares)
         running = [trial for trial in trials if trial.uid in shares]
         ended = [trial for trial in trials if trial.outcome != "running"]
-        done = (len(ended) * (stage == "search") + sum(shares.values())) / planned
+        done = (len(ended) - self._ended_before + sum(shares.values())) / planned
         left = max(self._seconds_left(), 0)
         if stage == "search" and left < math.inf:
             done = max(done, seconds / (seconds + left))

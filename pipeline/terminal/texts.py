@@ -9,17 +9,18 @@ from rich.table import Table
 from pipeline.options import Options
 from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
-from pipeline.record.results import Summary
+from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
-from pipeline.tracking.uri import default_uri
 from search_spaces.fitting import MOST_TOKENS, tokens_by_patch_size
 from search_spaces.space import DROP_DETAILS
 from vit.data import Dataset
 from vit.params import Params
 
 
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.2%}"
+def shown(metric: str, value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.5f}" if metric.endswith("mse") else f"{value:.2%}"
 
 
 def clock(seconds: float) -> str:
@@ -28,19 +29,20 @@ def clock(seconds: float) -> str:
 
 def about_data(data: Dataset) -> list[str]:
     height, width, channels = data.shape
+    classes = f"{len(data.classes)} classes of " if data.classes else ""
     return [
-        f"{data.name}: {len(data.classes)} classes of {height}x{width} "
-        f"{'grey' if channels == 1 else 'colour'} images; {len(data.train):,} to train, "
-        f"{len(data.val):,} to validate, {len(data.test):,} to test",
+        f"{data.name}: {classes}{height}x{width} {'grey' if channels == 1 else 'colour'} images; "
+        f"{len(data.train):,} to train, {len(data.val):,} to validate, {len(data.test):,} to test",
         *data.notes,
     ]
 
 
 def about_plan(plan: Plan, folder: Folder) -> list[str]:
     size = f" of {plan.epoch_size:,} images" if plan.epoch_size else ""
+    each = "a trial" if plan.equal == "epochs" else "for the first trial and its FLOPs for each"
     rungs = " and ".join(map(str, plan.rungs))
     stops = f"; ASHA's rungs are at {rungs}" if plan.rungs else ""
-    return [f"Search in {folder.shown}: {plan.epochs} epochs{size} a trial{stops}"]
+    return [f"Search in {folder.shown}: {plan.epochs} epochs{size} {each}{stops}"]
 
 
 def dry_run(plan: Plan, options: Options) -> list[RenderableType]:
@@ -80,14 +82,14 @@ def dry_run(plan: Plan, options: Options) -> list[RenderableType]:
 
 def leaderboard(plan: Plan, trials: list[Trial]) -> Table:
     varied = plan.space.varied
-    table = _table("trial", *varied, "epochs", "val_acc", "outcome")
+    table = _table("trial", *varied, "epochs", plan.metric, "outcome")
     for trial in trials:
         settings = _relevant(trial.params)
         table.add_row(
             str(trial.number),
             *(str(settings.get(name, "")) for name in varied),
             f"{len(trial.history)}/{trial.job.epochs}",
-            percent(trial.score),
+            shown(plan.metric, trial.score),
             trial.outcome,
             style="dim" if trial.outcome == "pruned" else None,
         )
@@ -98,28 +100,35 @@ def conclusion(
     summary: Summary, plan: Plan, trials: list[Trial], folder: Folder
 ) -> list[RenderableType]:
     best, searched = summary.best, [trial for trial in trials if trial.stage == "search"]
-    counts = Counter(trial.outcome.replace("running", "unfinished") for trial in searched)
-    top = sorted(searched, key=lambda trial: trial.standing, reverse=True)[:5]
-    shown = ["patch_size", "depth", "dim", "drop_type", *plan.space.varied, "augment", "flip"]
-    settings = {name: value for name, value in _relevant(best.params).items() if name in shown}
-    store = summary.tracking.uri
-    backend = "" if store == default_uri() else f" --backend-store-uri {shlex.quote(store)}"
-    runs = (
-        store if store.startswith("http") else f"MLFLOW_DISABLE_TELEMETRY=true mlflow ui{backend}"
-    )
+    lines: list[RenderableType] = []
+    if len(searched) > 1:
+        counts = Counter(trial.outcome.replace("running", "unfinished") for trial in searched)
+        tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+        top = sorted(searched, key=lambda trial: trial.standing, reverse=True)[:5]
+        lines += ["", f"{len(searched)} trials: {tally}", leaderboard(plan, top)]
+    if summary.verdict:
+        lines += ["", summary.verdict.sentence, *(f"  {line}" for line in summary.verdict.details)]
+
+    named = ["patch_size", "depth", "dim", "drop_type", *plan.space.varied, "augment", "flip"]
+    settings = {name: value for name, value in _relevant(best.params).items() if name in named}
+    metric, where = "test_acc" if plan.data.classes else "test_mse", shlex.quote(str(folder.shown))
+    test = f"{shown(metric, best.test[metric])} after {best.epochs} epochs"
+    if plan.data.is_imbalanced:
+        test += (
+            f" (balanced: {best.test['test_bal_acc']:.2%};"
+            f" always the largest class: {plan.data.majority:.2%})"
+        )
     return [
-        "",
-        f"{len(searched)} trials: {', '.join(f'{n} {outcome}' for outcome, n in counts.items())}",
-        leaderboard(plan, top),
+        *lines,
         "",
         f"Best: trial {best.trial}, with {_settings(settings)}",
-        f"  validation accuracy  {percent(best.val_acc)} in the search",
-        f"  test accuracy        {percent(best.test_acc)} after {best.epochs} epochs",
+        f"  {best.objective:<12}{shown(best.objective, best.score)}",
+        f"  {metric:<12}{test}",
         "",
-        f"Model:   {folder.shown / 'best'}",
-        f"Trials:  {folder.shown / folder.table.name}",
-        f"Runs:    {runs}",
-        f"Search on: the same command with --trials {2 * len(searched)}, or a larger --time",
+        f"Model    {folder.shown / folder.best.name}",
+        f"Report   {folder.shown / folder.report.name}",
+        f"Compare  python -m pipeline.ui {where}",
+        f"Predict  python -m pipeline.predict {where} IMAGES...",
     ]
 
 

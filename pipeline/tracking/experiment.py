@@ -6,16 +6,16 @@ from datetime import datetime
 from pathlib import Path
 from urllib.parse import unquote
 
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+
 from pipeline.record.folder import Folder, to_yaml
 from pipeline.record.plan import Plan
 from pipeline.record.results import costs
+from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
-from pipeline.tracking.uri import quieten_mlflow
-
-quieten_mlflow()
-
-from mlflow import MlflowClient  # noqa: E402
-from mlflow.entities import Metric, Param, Run, RunTag, ViewType  # noqa: E402
+from pipeline.tracking.layout import experiment_tags
+from pipeline.tracking.model import log_model
 
 # KILLED shows a red cross, which a pruned trial has not earned.
 STATUS = {"running": "RUNNING", "failed": "FAILED", "diverged": "FAILED", "interrupted": "KILLED"}
@@ -64,6 +64,14 @@ class Experiment:
             self._describe(logged.run_id, trial)
             self.client.set_tag(logged.run_id, "state", state)
             logged.state = state
+
+    def publish(self, summary: Summary, model: Trial) -> str:
+        """Add the verdict, the report and the model. Returns the model's URI."""
+        run_id = self.logged[model.uid].run_id
+        for name, value in experiment_tags(self.plan, summary).items():
+            self.client.set_experiment_tag(self.id, name, value)
+        self.client.log_artifact(run_id, str(self.folder.report))
+        return log_model(self.client, run_id, self.folder.model_of(model), self.plan.data)
 
     def _begin(self, trial: Trial) -> _Logged:
         tags = {
@@ -120,7 +128,8 @@ class Experiment:
         if uri.startswith("sqlite:///"):
             beside = Path(unquote(uri.removeprefix("sqlite:///"))).absolute().parent
             artifacts = (beside / "mlruns" / self.plan.id).as_uri()
-        return self.client.create_experiment(name, artifacts, {"search_id": self.plan.id})
+        tags = {"search_id": self.plan.id} | experiment_tags(self.plan, None)
+        return self.client.create_experiment(name, artifacts, tags)
 
     def _runs(self) -> list[Run]:
         runs = page = self.client.search_runs([self.id])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pipeline.record.folder import Folder
 from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
+from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
 from pipeline.tracking.uri import without_credentials
 from vit.errors import InputError
@@ -55,15 +56,18 @@ class Tracker:
         )
         self.experiment_id: str | None = None
         self.run_ids: dict[str, str] = {}  # by the trial's uid
+        self.model_uri: str | None = None
         self.in_step = True
+        self._result: Summary | None = None
         self._experiment: Experiment | None = None
         self._written: dict[str, Trial] = {}
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
-    def close(self) -> None:
+    def close(self, result: Summary | None) -> None:
         """Begin to write what is left. Trials that are still running are marked as interrupted."""
+        self._result = result
         self._closing.set()
 
     def wait(self, patience: float | None) -> None:
@@ -81,9 +85,9 @@ class Tracker:
             for trial in self._journal.trials()
         ]
         self._experiment = None  # look afresh, in case runs were deleted meanwhile
-        self._sync(trials)
+        self._sync(trials, self._result)
 
-    def _sync(self, trials: list[Trial]) -> None:
+    def _sync(self, trials: list[Trial], result: Summary | None = None) -> None:
         try:
             from pipeline.tracking.experiment import Experiment
 
@@ -95,6 +99,8 @@ class Tracker:
                     self._experiment.write(trial)
                     self._written[trial.uid] = trial
                     self.run_ids[trial.uid] = self._experiment.logged[trial.uid].run_id
+            if result:
+                self.model_uri = self._experiment.publish(result, trials[result.best.model_trial])
             self.in_step = True
         except Exception as error:  # whatever the store's fault, training goes on
             if self.in_step:

@@ -5,25 +5,6 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-# Read when MLflow is imported or called. Its own retries would wait four minutes for a dead server.
-MLFLOW_ENVIRONMENT = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_DISABLE_AGENT_HINT": "1",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_SKIP_PIP_REQUIREMENTS_CHECK": "true",
-    "MLFLOW_UV_AUTO_DETECT": "false",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "5",
-}
-
-
-def quieten_mlflow() -> None:
-    """Call this before importing it. A user's own settings stand."""
-    os.environ.update(MLFLOW_ENVIRONMENT | dict(os.environ))
-
 
 def default_uri() -> str:
     return f"sqlite:///{quote(str(Path('mlflow.db').absolute()))}"

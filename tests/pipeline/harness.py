@@ -16,8 +16,9 @@ import pyarrow.parquet as pq
 from optuna.storages.journal import JournalFileBackend
 
 from pipeline.record.journal import Journal
-from pipeline.tracking.uri import MLFLOW_ENVIRONMENT
+from pipeline.tracking import MLFLOW_ENVIRONMENT
 
+FINISHED_FLAGS = ["--trials", 10, "--epochs", 9, "--confirm", 2, "--final-epochs", 12]
 TINY = "dim: 16\npatch_size: 4\naugment: none\n"
 SPACE = TINY + "depth: [1, 2]\ndrop_type: [none, mask, remove]\ndrop_prob: {low: 0.1, high: 0.6}\n"
 
@@ -32,7 +33,8 @@ class Workshop:
         self.environment = {"CUDA_VISIBLE_DEVICES": ""} | (environment or {})
 
     def start(self, *flags, command="search", before=()):
-        usual = ["--space", "space.yaml", "--out", str(self.out)] if command == "search" else []
+        usual = ["--space", "space.yaml", "--out", str(self.out), "--confirm", "0"]
+        usual = usual if command == "search" else []
         environment = {
             name: value
             for name, value in (os.environ | self.environment).items()
@@ -81,8 +83,9 @@ class Workshop:
         assert sorted(run.info.run_id for run in runs) == sorted(row["run_id"] for row in rows)
         assert len(rows) == len(trials)
         for trial in trials:
-            [row] = [r for r in rows if (r["stage"], r["trial"]) == (trial.stage, trial.number)]
-            frozen = optuna.load_study(study_name=trial.stage, storage=storage).trials[trial.number]
+            [row] = [row for row in rows if row["trial"] == trial.number]
+            study = optuna.load_study(study_name=trial.stage, storage=storage)
+            [frozen] = [each for each in study.trials if each.user_attrs["uid"] == trial.uid]
             run = client.get_run(row["run_id"])
             assert (run.data.tags["stage"], run.data.tags["trial"]) == (
                 trial.stage,
@@ -101,7 +104,8 @@ class Workshop:
                 path.name for path in self.out.glob(f"trials/{trial.stage}-{trial.number:04}*/*")
             }
             if trial.outcome != "running":
-                assert kept == ({"model.safetensors"} if trial.outcome == "completed" else set())
+                assert "checkpoint.safetensors" not in kept
+                assert ("model.safetensors" in kept) == (trial.outcome == "completed")
         settings = [trial.params for trial in trials if trial.stage == "search"]
         assert len(set(settings)) == len(settings)
         return rows

@@ -7,7 +7,6 @@ import tempfile
 import time
 from contextlib import suppress
 
-from pipeline.tracking.uri import quieten_mlflow
 from tests.pipeline.harness import SPACE, Workshop, descendants, is_alive, wait_for
 
 
@@ -37,5 +36,4 @@ def soak(kills=30, seed=0):
 
 
 if __name__ == "__main__":
-    quieten_mlflow()
     soak(*map(int, sys.argv[1:]))

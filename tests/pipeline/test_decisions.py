@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from pipeline.options import Options
-from pipeline.orchestration.asha import Asha
-from pipeline.orchestration.final_job import long_recipe
-from pipeline.orchestration.planning import Pace, make_plan, rungs_for
-from pipeline.orchestration.proposer import Proposer
+from pipeline.stages.asha import Asha, rungs_for
+from pipeline.stages.final_recipe import final_params
+from pipeline.stages.planning import Pace, make_plan
+from pipeline.stages.proposer import Proposer
 from pipeline.record.journal import Journal
 from search_spaces import read_space
+from vit.errors import InputError
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_rungs(epochs, rungs):
 
 def test_asha_passes_the_best_third_and_the_baseline(journal, plan):
     baseline, *others = (journal.begin("search", plan.baseline) for _ in range(5))
-    asha = Asha((2,), [])
+    asha = Asha(plan, [])
     decisions = [
         asha.stops(scored(journal, trial, [0.0, score]), 2)
         for trial, score in zip([*others, baseline], [0.5, 0.4, 0.6, 0.5, 0.1], strict=True)
@@ -55,7 +56,7 @@ def test_asha_remembers_its_rungs_and_decides_an_open_one_again(journal, plan, t
     good, open_rung, new = (journal.begin("search", plan.baseline) for _ in range(3))
     scored(journal, good, [0.5, 0.6, 0.9, 0.95], "completed")
     open_rung = scored(journal, open_rung, [0.55, 0.6, 0.7])
-    asha = Asha((1, 3), Journal(tmp_path / "study.log").trials())
+    asha = Asha(plan.model_copy(update={"rungs": (1, 3)}), Journal(tmp_path / "study.log").trials())
     assert asha.stops(open_rung, 3)
     assert not asha.stops(scored(journal, new, [0.56]), 1)  # late scores are not at early rungs
 
@@ -132,6 +133,44 @@ def test_on_a_users_data_the_search_decides_the_final_augmentation(
     winner = scored(
         journal, journal.begin("search", plain), [0.9], "completed", mirror_acc=mirrored
     )
-    params = winner.params.model_copy(update=long_recipe(plan, winner, journal.trials(), 400))
+    params = final_params(plan, winner, journal.trials(), 400)
     assert (params.augment, params.flip) == expected
     assert (params.mix > 0) == (params.augment == "vary")
+
+
+def test_equal_compute_gives_all_trials_the_same_flops_and_rungs_at_the_same_shares(
+    journal, digits
+):
+    plan = make_plan(Options(equal="compute"), digits, read_space("full"), gpu=False)
+    proposer = Proposer(plan, journal)
+    jobs = [proposer.propose().job for _ in range(20)]
+    flops = [job.epochs * job.epoch_size * plan.cost(job.params).train_flops for job in jobs]
+    assert flops == pytest.approx([flops[0]] * 20, rel=0.03)
+    assert len({job.epochs for job in jobs}) > 2
+    for job in jobs:
+        assert job.epoch_size <= len(digits.train)
+        assert [rung / job.epochs for rung in plan.rungs_of(job)] == [1 / 9, 1 / 3]
+
+
+@pytest.mark.parametrize("limits", [{"max_params": "60k"}, {"max_flops": "0.2M"}])
+@pytest.mark.parametrize("preset", ["default", "full"])
+def test_no_trial_is_spent_on_a_model_over_the_limits(journal, digits, limits, preset):
+    options = Options(**limits)
+    if preset == "full":  # its narrowest model is wider than the limits allow
+        with pytest.raises(InputError, match="The smallest has 10[0-9],[0-9]+ weights"):
+            make_plan(options, digits, read_space(preset), gpu=True)
+        return
+    plan = make_plan(options, digits, read_space(preset), gpu=True)
+    proposer = Proposer(plan, journal)
+    for _ in range(20):
+        cost = plan.cost(proposer.propose().params)
+        assert cost.weights <= (options.max_params or 1e9) and cost.flops <= (
+            options.max_flops or 1e9
+        )
+
+
+def test_a_warm_start_begins_with_the_other_searchs_best(finished, journal, digits):
+    options = Options(warm_start=finished.out)
+    plan = make_plan(options, digits, read_space(str(finished.path / "space.yaml")), gpu=False)
+    best = max(finished.trials("search"), key=lambda trial: trial.standing)
+    assert Proposer(plan, journal).propose().params == best.params

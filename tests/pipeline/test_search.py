@@ -10,17 +10,8 @@ import numpy as np
 import pytest
 import yaml
 
-from tests.pipeline.harness import TINY, Workshop, logical_gpus
-from vit.classifier import Classifier
-
-FLAGS = ["--trials", 10, "--epochs", 9, "--final-epochs", 12]
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    shop = Workshop(tmp_path_factory.mktemp("search") / "a földer with spaces")
-    shop.output = shop.run(*FLAGS)
-    return shop
+from tests.pipeline.harness import FINISHED_FLAGS, TINY, Workshop, logical_gpus
+from vit.predictor import Predictor
 
 
 def test_the_records_agree_and_weak_trials_were_pruned(finished):
@@ -30,14 +21,19 @@ def test_the_records_agree_and_weak_trials_were_pruned(finished):
     assert (searched[0]["drop_type"], searched[0]["outcome"]) == ("none", "completed")
     assert {row["epochs"] for row in searched if row["outcome"] == "pruned"} in ({1}, {3}, {1, 3})
     best = max(row["score"] for row in searched if row["outcome"] == "completed")
-    assert finished.summary["best"]["val_acc"] == best
+    assert rows[finished.summary["verdict"]["dropping"][0]]["stage"] == "confirm"
+    leader = next(row for row in searched if row["score"] == best)
+    assert rows[10]["depth"] == leader["depth"]
+    winner = rows[finished.summary["best"]["trial"]]
+    assert finished.summary["best"]["val_acc"] == winner["score"]
+    assert winner["score"] == best or winner["stage"] == "confirm"
     assert [row["stage"] for row in rows if row["test_acc"] is not None][-1] == "final"
     assert all(row["test_acc"] is None for row in searched)
 
 
 def test_best_holds_a_model_that_gives_the_test_score(finished, digits):
-    classifier = Classifier.load(finished.out / "best/model.safetensors")
-    guesses = classifier.predict(digits.images[digits.test]).argmax(1)
+    predictor = Predictor.load(finished.out / "best/model.safetensors")
+    guesses = predictor.predict(digits.images[digits.test]).argmax(1)
     best = finished.summary["best"]
     assert np.mean(guesses == digits.labels[digits.test]) == best["test_acc"] > 0.7
     assert yaml.safe_load((finished.out / "best/params.yaml").read_text()) == best["params"]
@@ -64,7 +60,7 @@ def test_the_output_is_ours_alone(finished):
 
 def test_the_same_command_trains_nothing(finished):
     journal = (finished.out / "study.log").read_bytes()
-    output = finished.run(*FLAGS)
+    output = finished.run(*FINISHED_FLAGS)
     assert "Training on" not in output
     assert output.endswith(finished.output[finished.output.index("10 trials") :])
     assert (finished.out / "study.log").read_bytes() == journal
@@ -89,7 +85,7 @@ def test_a_copy_extends_elsewhere_and_shares_a_store_with_the_original(finished,
     shutil.copytree(finished.out, copy.out)
     with (copy.out / "study.log").open("ab") as journal:
         journal.write(b'{"op_code": 4, "worker_id": "cut sh')
-    copy.run("--trials", 13, "--final-epochs", 12)
+    copy.run(*FINISHED_FLAGS, "--trials", 13)
     copy.audit()
     old, new = finished.trials("search"), copy.trials("search")
     assert new[:10] == old
@@ -101,7 +97,7 @@ def test_a_copy_extends_elsewhere_and_shares_a_store_with_the_original(finished,
 def test_a_deleted_experiment_is_written_again(finished):
     client, runs = finished.runs()
     client.delete_experiment(runs[0].info.experiment_id)
-    finished.run(*FLAGS)
+    finished.run(*FINISHED_FLAGS)
     assert len(finished.audit()) == len(runs)
 
 
@@ -110,7 +106,7 @@ def test_time_covers_the_whole_command(tmp_path):
         Workshop(tmp_path, "depth: [2, 3]\ndrop_type: [none, mask, zero]\n"),
         time.monotonic(),
     )
-    shop.run("--time", "40s", "--data", "lines")
+    shop.run("--time", "40s", "--confirm", 2, "--data", "lines")
     seconds = time.monotonic() - began
     # Loose, as tests share their machine. benchmarks/accuracy.py reports the exact figure.
     assert 25 < seconds < 55
@@ -147,7 +143,7 @@ def test_lanes_share_one_worker_on_each_card_and_change_no_result(finished, tmp_
 @pytest.mark.gpu
 def test_a_search_on_a_card(tmp_path):
     shop = Workshop(tmp_path, environment={"CUDA_VISIBLE_DEVICES": None})
-    assert "CUDA graphs" in shop.run(*FLAGS)
+    assert "CUDA graphs" in shop.run(*FINISHED_FLAGS)
     shop.audit()
     assert shop.summary["best"]["test_acc"] > 0.7
 

@@ -15,8 +15,8 @@ SHAPE = (8, 12, 3)
 SMALL = {"dim": 32, "depth": 2, "patch_size": 2}
 
 
-def build(**settings):
-    return ViT(Params(**SMALL | settings), SHAPE, 5, torch.Generator().manual_seed(0))
+def build(classes=5, **settings):
+    return ViT(Params(**SMALL | settings), SHAPE, classes, torch.Generator().manual_seed(0))
 
 
 def images(count=4):
@@ -29,6 +29,14 @@ def test_unpatchify_undoes_patchify(size, rows, columns, channels):
     patches = patchify(pixels, size)
     assert torch.equal(patches, torch.nn.functional.unfold(pixels, size, stride=size).mT)
     assert torch.equal(unpatchify(patches, size, (rows, columns)), pixels)
+
+
+@pytest.mark.parametrize("overlap", [0, 1, 3])
+def test_the_linear_embedding_is_a_strided_convolution(overlap):
+    embed, window = build(patch_overlap=overlap).embed, 2 + 2 * overlap
+    kernels = embed.weight.view(32, 3, window, window)
+    convolved = torch.nn.functional.conv2d(images(), kernels, embed.bias, 2, overlap)
+    torch.testing.assert_close(embed(patchify(images(), 2, overlap)), convolved.flatten(2).mT)
 
 
 @pytest.mark.parametrize("pool", ["cls", "mean"])
@@ -49,6 +57,7 @@ def test_logits_equal_timms(pool):
     shapes, weights = theirs.state_dict(), {}
     for name, tensor in ours.state_dict().items():
         tensor = tensor.T if name.endswith("down_weight") else tensor
+        tensor = tensor.sum(0) if name == "class_token" else tensor
         for old, new in renames.items():
             name = name.replace(old, new)
         weights[name] = tensor.reshape(shapes[name].shape)
@@ -75,15 +84,15 @@ def test_dropping_changes_training_and_never_evaluation(setting):
     assert torch.equal(model.eval()(images()), control.eval()(images()))
 
 
-@pytest.mark.parametrize("pool", ["cls", "mean"])
+@pytest.mark.parametrize(("pool", "classes"), [("cls", 5), ("mean", 5), ("cls", 0)])
 @pytest.mark.parametrize("positions", ["learned", "row_col", "sincos"])
 @pytest.mark.parametrize("drop_type", ["none", "mask", "remove"])
-def test_cost_equals_torchs_count(pool, positions, drop_type):
-    model = build(pool=pool, positions=positions, drop_type=drop_type, mlp_ratio=3)
-    cost = cost_of(model.params, SHAPE, 5)
+def test_cost_equals_torchs_count(pool, classes, positions, drop_type):
+    model = build(classes, pool=pool, positions=positions, drop_type=drop_type, mlp_ratio=3, patch_overlap=1)
+    cost = cost_of(model.params, SHAPE, classes)
     with sdpa_kernel(SDPBackend.MATH):
         with FlopCounterMode(display=False) as training:
-            model(images(1)).sum().backward()
+            (model(images(1)) if classes else model.head(model.encode(images(1))[0])).sum().backward()
         with FlopCounterMode(display=False) as evaluation:
             model.eval()(images(1))
     assert cost.weights == sum(parameter.numel() for parameter in model.parameters())

@@ -62,7 +62,7 @@ def test_remove_keeps_as_many_tokens_as_timm(probability, tokens):
     patches = torch.zeros(2, tokens, 1)
     drop = TokenDrop(Dropping(drop_type="remove", drop_prob=probability), (1, tokens), 1)
     theirs = PatchDropout(probability, num_prefix_tokens=0)(patches)
-    assert drop(patches, nn.Identity(), nn.Identity(), None).shape == theirs.shape
+    assert drop(patches, nn.Identity(), nn.Identity(), None)[0].shape == theirs.shape
 
 
 @given(st.integers(1, 9), st.integers(2, 9), st.floats(0.1, 0.9))
@@ -80,7 +80,7 @@ def test_what_each_type_does_to_a_token(kind, survivor, victim):
     drop = TokenDrop(Dropping(drop_type=kind, drop_prob=0.25), (8, 8), 1)
     if kind == "mask":
         nn.init.constant_(drop.mask_token, 7)
-    tokens = drop(torch.ones(5, 64, 1), lambda x: x + 2, lambda x: x + 100, seeded())
+    tokens, _ = drop(torch.ones(5, 64, 1), lambda x: x + 2, lambda x: x + 100, seeded())
     chosen = choose_tokens(everything(5, 64), drop.dropping, seeded())
     torch.testing.assert_close(tokens[..., 0], 100.0 + torch.where(chosen, victim, survivor))
     assert drop.dropped == chosen.sum()
@@ -89,6 +89,6 @@ def test_what_each_type_does_to_a_token(kind, survivor, victim):
 def test_removed_tokens_leave_after_positions_are_added():
     drop = TokenDrop(Dropping(drop_type="remove", drop_prob=0.5), (4, 4), 1)
     places = torch.arange(16.0)
-    tokens = drop(torch.zeros(5, 16, 1), nn.Identity(), lambda x: x + places[:, None], seeded())
+    tokens, _ = drop(torch.zeros(5, 16, 1), nn.Identity(), lambda x: x + places[:, None], seeded())
     chosen = choose_tokens(everything(5, 16), drop.dropping, seeded())
     assert torch.equal(tokens.flatten(), places.expand(5, 16)[~chosen])

@@ -53,7 +53,7 @@ def adamw(
     step: Tensor,
     decay: float,
 ) -> None:
-    """Update float32 `master` (N,) and its copy `weights`. `moments` is (2, N); steps start at 1."""
+    """Update float32 `master` (N,) and its copy `weights`. `moments` is (2, N); `step` from 1."""
     mean, square, grad = moments[0], moments[1], grad.float()
     mean.lerp_(grad, 1 - BETA1)
     square.lerp_(grad.square(), 1 - BETA2)

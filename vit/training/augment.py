@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Generator, Tensor
 
 from vit.params import Recipe, Shape
-from vit.training.device import DeviceData
+from vit.training.feed import DeviceData
 
 # Columns of the table: a 2x3 warp, four factors of tone, two boxes, and the shares of a mix.
 COLUMNS = {"warp": 6, "tone": 4, "erased": 4, "pasted": 4, "blend": 1, "own_share": 1}
@@ -24,7 +24,7 @@ class Augment:
     def __init__(self, recipe: Recipe, data: DeviceData) -> None:
         self.recipe, self.data = recipe, data
         height, width, _ = data.dataset.shape
-        device = data.images.device
+        device = data.device
         self.ys, self.xs = torch.arange(height, device=device), torch.arange(width, device=device)
         # Pixel centres from -1 to 1, as `grid_sample` counts them
         self.grid_y = ((2 * self.ys + 1) / height - 1)[:, None, None]
@@ -49,7 +49,7 @@ class Augment:
         return torch.stack([*warp, *tone, *erased, *pasted, blend, blend - pasted_share], dim=1)
 
     def _warp(self, change: dict[str, Tensor], dice: "_Dice") -> list[Tensor]:
-        """Where an output pixel is read from: its x and y times the first four, plus the last two."""
+        """An output pixel is read at its x and y times the first four, plus the last two."""
         height, width, _ = self.data.dataset.shape
         reach = (self.recipe.augment != "none") / 8
         shift_x, shift_y = (  # by whole pixels, which blurs nothing
@@ -65,9 +65,11 @@ class Augment:
             shift_x + change["slide_x"], shift_y + change["slide_y"],
         ]  # fmt: skip
 
-    def __call__(self, rows: Tensor, drawn: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
-        """Normalised images (B, C, H, W), and labels (B,) or, when mixing, shares (B, classes)."""
-        recipe, images, labels = self.recipe, self.data.pixels(rows), self.data.labels[rows]
+    def __call__(
+        self, images: Tensor, labels: Tensor, drawn: Tensor, generator: Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Normalised `images` (B, C, H, W), and labels (B,) or, if mixing, shares (B, classes)."""
+        recipe = self.recipe
         warp, tone, erased, pasted, blend, own_share = drawn.split([*COLUMNS.values()], dim=1)
         if recipe.augment != "none" or recipe.flip:
             by_x, by_y, shift = warp[:, None, None].chunk(3, dim=3)

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+WIDTHS = (256, 192, 128, 96, 64, 48, 32, 16)  # to fall back on when a model must be smaller
+
 
 def suited_size(images: int, pixels: int, gpu: bool) -> dict[str, Any]:
     """Width and batch size for `images` training images of `pixels` each."""
@@ -13,6 +15,12 @@ def suited_size(images: int, pixels: int, gpu: bool) -> dict[str, Any]:
     largest = 128 if not gpu else 512 if pixels <= 64 * 64 else 256
     batch_size = 2 ** int(math.log2(max(images / 16, 1)))  # 16 steps an epoch or more
     return {"dim": dim, "batch_size": min(max(batch_size, 8), largest)}
+
+
+def suited_epochs(steps_an_epoch: int, gpu: bool) -> int:
+    """For a search trial: enough steps to rank configurations, and no more than a CPU can bear."""
+    steps, fewest, most = (1_000, 27, 90) if gpu else (300, 6, 27)
+    return min(max(round(steps / steps_an_epoch), fewest), most)
 
 
 def suited_regularisation(epochs: float, steps: int) -> dict[str, Any]:

@@ -1,13 +1,9 @@
-"""How a device trains, and the data set as it lies there."""
+"""How a device trains."""
 
-import warnings
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
-from vit.classifier import Normalise
-from vit.data import Dataset
 from vit.ops import PLAIN, Ops, can_build_kernels, fused
 
 
@@ -36,21 +32,3 @@ class Backend:
         precision = "bf16" if self.dtype == torch.bfloat16 else "float32"
         name = torch.cuda.get_device_name(self.device)
         return f"{name}, {precision}, {self.ops.name}, CUDA graphs"
-
-
-class DeviceData:
-    """One uint8 copy of a data set, which all trials on a device share."""
-
-    def __init__(self, dataset: Dataset, device: torch.device) -> None:
-        self.dataset = dataset
-        with warnings.catch_warnings():  # the arrays are read-only views, and we only read them
-            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            self.images, self.labels, self.train, self.val = (
-                torch.from_numpy(array).to(device)
-                for array in (dataset.images, dataset.labels, dataset.train, dataset.val)
-            )
-        self.normalise = Normalise(dataset.mean, dataset.std).to(device)
-
-    def pixels(self, rows: Tensor) -> Tensor:
-        """float32 (B, C, H, W) in 0-1"""
-        return self.images.index_select(0, rows).permute(0, 3, 1, 2) / 255

@@ -13,23 +13,26 @@ from pathlib import Path
 
 import torch
 
-from vit.classifier import Classifier
 from vit.cost import cost_of
 from vit.data import Dataset
-from vit.training.device import Backend, DeviceData
-from vit.training.job import Assignment, Job, OutOfMemory, Progress
+from vit.training.device import Backend
+from vit.training.exam import examine
+from vit.training.feed import DeviceData
+from vit.training.job import Assignment, Job, Metrics, OutOfMemory, Progress
 from vit.training.lanes import CudaLane, Lane
 from vit.training.run import Run
 from vit.training.trainer import Trainer
 
+RESIDENT_SHARE = 0.5  # of a card's free memory; a larger data set is streamed
 USABLE_MEMORY = 0.85  # of what is free once the data is on the card
 
 
 class Engine:
     def __init__(self, dataset: Dataset, backend: Backend) -> None:
         self.backend = backend
+        room = torch.cuda.mem_get_info()[0] * RESIDENT_SHARE if backend.is_gpu else math.inf
         with _memory_errors():
-            self.data = DeviceData(dataset, backend.device)
+            self.data = DeviceData(dataset, backend.device, resident=dataset.images.nbytes < room)
         self.memory = math.inf
         if backend.is_gpu:
             torch.cuda.synchronize()  # lanes don't wait for the stream that copied the data
@@ -41,7 +44,10 @@ class Engine:
 
     def describe(self) -> tuple[str, bool]:
         """How this device trains, and whether it is a GPU."""
-        return str(self.backend), self.backend.is_gpu
+        return (
+            f"{self.backend}{', data streamed' * (self.data.images is None)}",
+            self.backend.is_gpu,
+        )
 
     def need(self, job: Job) -> float:
         """The share of the device's memory that `job` is expected to take."""
@@ -50,7 +56,7 @@ class Engine:
         return min(cost.train_bytes * self.backend.dtype.itemsize / 2 / self.memory, 1.0)
 
     async def admit(self, assignment: Assignment, alone: bool, seconds: float) -> bool:
-        """Wait up to `seconds` for room. Trials get in by arrival, so a large one is not starved."""
+        """Wait up to `seconds` for room. Trials enter by arrival, so no large one starves."""
         self._claims[assignment.folder] = 1.0 if alone else max(self.need(assignment.job), 1e-6)
         give_up = time.monotonic() + seconds
         while not self._fits(assignment.folder):
@@ -71,7 +77,9 @@ class Engine:
         """
         with _memory_errors():
             if assignment.folder not in self._runs:
-                self._runs[assignment.folder] = self._start(assignment.job, assignment.folder)
+                self._runs[assignment.folder] = self._start(
+                    assignment.job, assignment.folder, assignment.init
+                )
             run = self._runs[assignment.folder]
             await run.advance(epoch, seconds)
         return Progress(run.history[seen:epoch], run.step / run.trainer.steps)
@@ -91,7 +99,7 @@ class Engine:
     async def images_a_second(self, job: Job, seconds: float) -> float:
         """How fast `job` trains, timed for about `seconds`."""
         with _memory_errors():
-            run = self._start(job.model_copy(update={"epochs": 1000, "refit": True}), None)
+            run = self._start(job.model_copy(update={"epochs": 1000, "refit": True}))
             marks = []
             try:
                 for length in (0.1, seconds):  # the first stretch compiles and warms up
@@ -103,19 +111,17 @@ class Engine:
         (first, start), (last, end) = marks
         return (last - first) / (end - start)
 
-    def test_accuracy(self, model: Path) -> float:
-        """Scored from the saved file in float32, exactly as a user's predictions will be."""
-        dataset = self.data.dataset
-        classifier = Classifier.load(model).to(self.backend.device)
-        guesses = classifier.predict(dataset.images[dataset.test]).argmax(1)
-        return float((guesses == dataset.labels[dataset.test]).mean())
+    def examine(self, folder: Path) -> Metrics:
+        """Score the trial's saved model on the test split."""
+        with _memory_errors():
+            return examine(folder, self.data)
 
-    def _start(self, job: Job, folder: Path | None) -> Run:
+    def _start(self, job: Job, folder: Path | None = None, init: Path | None = None) -> Run:
         if not self._free_lanes:
             self._free_lanes.append(CudaLane() if self.backend.is_gpu else Lane())
         torch.set_num_threads(job.threads)
         with self._free_lanes[-1].active():
-            run = Run(Trainer(job, self.data, self.backend), self._free_lanes[-1], folder)
+            run = Run(Trainer(job, self.data, self.backend, init), self._free_lanes[-1], folder)
         self._free_lanes.pop()
         return run
 

@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from vit.params import Params, Settings
 
 Metrics = dict[str, float]
+Objective = Literal["val_acc", "robust_acc", "val_mse"]
 
-MODEL_FILE, CHECKPOINT_FILE = "model.safetensors", "checkpoint.safetensors"
+# In a trial's folder
+CHECKPOINT_FILE = "checkpoint.safetensors"  # while it runs
+MODEL_FILE = "model.safetensors"  # once it has completed
+SCORES_FILE = "scores.safetensors"  # on each test image, if its job asks
+EXAM_FILE = "exam.safetensors"  # a search's result on the test split, for the report
+
+NOISE = 0.5  # the spread of what a denoiser removes from images in [-1, 1]
 
 
 class Job(Settings):
@@ -16,8 +24,11 @@ class Job(Settings):
     params: Params
     epochs: int
     seed: int = 0
-    epoch_size: int | None = None  # images drawn for an epoch, when time is too short for all
+    objective: Objective = "val_acc"
+    epoch_size: int | None = None  # images drawn for an epoch, if not all
+    eval_size: int | None = None  # images of a split that are scored, if time is too short for all
     refit: bool = False  # train on the validation images too, so there is no validation score
+    test: bool = False  # score each test image at the end
     threads: int = 1  # on a CPU
 
 
@@ -25,6 +36,7 @@ class Job(Settings):
 class Assignment:
     job: Job
     folder: Path  # for its checkpoint and model; also its name on a worker
+    init: Path | None = None  # a saved model to start from
 
 
 @dataclass(frozen=True)

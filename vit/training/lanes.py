@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from vit.training.feed import LONGEST_BURST
 from vit.training.trainer import Trainer
 
 
@@ -35,7 +36,7 @@ class Lane:
 class CudaLane(Lane):
     """Keeps its stream from trial to trial, since PyTorch caches memory by stream."""
 
-    burst = 16
+    burst = LONGEST_BURST
 
     def __init__(self) -> None:
         self.stream = torch.cuda.Stream()

@@ -11,14 +11,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from vit.classifier import ModelCard
 from vit.files import write_whole
-from vit.training.job import CHECKPOINT_FILE, MODEL_FILE, Diverged, Metrics
+from vit.model_card import ModelCard
+from vit.training.feed import StreamingFeed
+from vit.training.job import CHECKPOINT_FILE, MODEL_FILE, SCORES_FILE, Diverged, Metrics
 from vit.training.lanes import Lane, Reading
 from vit.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 20.0
-DIVERGED_LOSS = 10.0  # times the loss of a blind guess
+DIVERGED_LOSS = 10.0  # times the loss of a blind guess, roughly
 
 
 class Run:
@@ -59,12 +60,18 @@ class Run:
             with self.lane.active():
                 trainer.draw_epoch(epoch)
             self._drawn_epoch = epoch
+            if isinstance(trainer.feed, StreamingFeed):
+                trainer.feed.follow(
+                    (await self.lane.read({"order": trainer.order}).arrived())["order"]
+                )
         end = min(self.step + self.lane.burst, epoch * trainer.steps_an_epoch)
         if self.step < trainer.dropping_steps:
             end = min(end, trainer.dropping_steps)
         elif token_drop.active:
             token_drop.active = False
             self.lane.clear()
+        if isinstance(trainer.feed, StreamingFeed):
+            await trainer.feed.stage(range(self.step, end), self.lane.active)
         self.lane.run(trainer, end - self.step)
         self.step = end
 
@@ -78,31 +85,37 @@ class Run:
         with self.lane.active():
             pending = trainer.take_totals()
             if not trainer.job.refit:
-                pending["val_acc"], pending["val_loss"] = trainer.validate()
-                if last:
-                    pending["mirror_acc"], _ = trainer.validate(mirror=True)
+                pending |= trainer.validate(last)
         arrived = await self.lane.read(pending).arrived()
         metrics = {name: round(float(value), 5) for name, value in arrived.items()}
         self._check(metrics["train_loss"])
-        self._check(metrics.get("val_loss", 0))
+        self._check(metrics.get("val_loss", metrics.get("val_mse", 0)))
         metrics["images"] = self.step * trainer.batch_size
         metrics["seconds"] = round(time.monotonic() - self._began, 3)
         self.history.append(metrics)
         if last and self.folder:
-            dataset = trainer.data.dataset
-            card = ModelCard(
-                params=trainer.job.params,
-                shape=dataset.shape,
-                classes=dataset.classes,
-                mean=dataset.mean,
-                std=dataset.std,
-            )
-            weights = trainer.optimiser.named_master()
-            await self._save(self.folder / MODEL_FILE, weights, card=card.model_dump_json())
+            await self._deliver(self.folder)
+
+    async def _deliver(self, folder: Path) -> None:
+        """The model is written last, so it vouches for the rest."""
+        trainer, dataset = self.trainer, self.trainer.data.dataset
+        if trainer.job.test:
+            with self.lane.active():
+                scores = trainer.test()
+            await self._save(folder / SCORES_FILE, scores)
+        card = ModelCard(
+            params=trainer.job.params,
+            shape=dataset.shape,
+            classes=dataset.classes,
+            mean=dataset.mean,
+            std=dataset.std,
+        )
+        weights = trainer.optimiser.named_master()
+        await self._save(folder / MODEL_FILE, weights, card=card.model_dump_json())
 
     def _check(self, loss: float) -> None:
         """A model whose weights are NaN still reports an ordinary accuracy, so watch the loss."""
-        if not loss < DIVERGED_LOSS * (1 + math.log(len(self.trainer.data.dataset.classes))):
+        if not loss < DIVERGED_LOSS * (1 + math.log1p(len(self.trainer.data.dataset.classes))):
             raise Diverged(f"the loss reached {loss:.3g} by step {self.step}")
 
     async def _save(self, path: Path, tensors: dict[str, Tensor], **metadata: str) -> None:

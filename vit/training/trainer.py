@@ -1,22 +1,28 @@
 """One trial's state and arithmetic. No method waits for the device, so a step can be a graph."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from vit.cost import cost_of
 from vit.model import ViT
 from vit.training.augment import COLUMNS, Augment
-from vit.training.device import Backend, DeviceData
+from vit.training.device import Backend
+from vit.training.feed import DeviceData, Feed, StreamingFeed, as_pixels
 from vit.training.job import Job
 from vit.training.optimiser import Optimiser, learning_rates
-
-FEWEST_VAL_IMAGES = 500  # when short epochs shorten validation too
+from vit.training.tasks import task_for
+from vit.transfer import start_from
 
 
 class Trainer:
-    def __init__(self, job: Job, data: DeviceData, backend: Backend) -> None:
+    def __init__(
+        self, job: Job, data: DeviceData, backend: Backend, init: Path | None = None
+    ) -> None:
         self.job, self.data, params, dataset = job, data, job.params, data.dataset
         self.cost = cost_of(params, dataset.shape, len(dataset.classes))
         self.rows = torch.cat([data.train, data.val]) if job.refit else data.train
@@ -26,11 +32,14 @@ class Trainer:
         self.steps = job.epochs * self.steps_an_epoch
         self.dropping_steps = round(params.drop_until * self.steps)
 
-        self.generator = self._generator(0)
+        self.task, self.generator = task_for(job, data), self._generator(0)
+        self.feed = Feed(data) if data.images is not None else StreamingFeed(data, self.batch_size)
         with backend.device:
             self.model = ViT(
                 params, dataset.shape, len(dataset.classes), self.generator, backend.ops
             )
+            if init:
+                start_from(init, self.model, dataset.classes)
             self.optimiser = Optimiser(self.model, backend.dtype)
             self.augment = Augment(params, data)
             self.rates = learning_rates(params, self.steps)
@@ -49,9 +58,9 @@ class Trainer:
     def step(self) -> None:
         batch = self.clock % self.steps_an_epoch
         rows, drawn = self.order.index_select(0, batch)[0], self.drawn.index_select(0, batch)[0]
-        images, targets = self.augment(rows, drawn, self.generator)
-        smoothing = self.job.params.label_smoothing
-        loss = F.cross_entropy(self.model(images).float(), targets, label_smoothing=smoothing)
+        images, labels = as_pixels(self.feed.images(rows, self.clock)), self.data.labels[rows]
+        images, targets = self.augment(images, labels, drawn, self.generator)
+        loss = self.task.loss(self.model, images, targets, self.generator)
         grads = torch.autograd.grad(loss, self.optimiser.parameters, materialize_grads=True)
         rate = self.rates.index_select(0, self.clock)
         self.clock += 1
@@ -69,21 +78,15 @@ class Trainer:
         dropped.zero_()
         return totals
 
-    @torch.no_grad()
-    def validate(self, mirror: bool = False) -> tuple[Tensor, Tensor]:
-        """Accuracy and loss on the validation images, or on their mirror images."""
-        rows = self.data.val
-        if self.job.epoch_size:
-            rows = rows[:: max(len(rows) // max(self.job.epoch_size, FEWEST_VAL_IMAGES), 1)]
-        self.model.eval()
-        # With no activations to keep, four batches need less memory than one in training.
-        batches = map(self.data.pixels, rows.split(4 * self.batch_size))
-        logits = torch.cat(
-            [self.model(self.data.normalise(each.flip(3) if mirror else each)) for each in batches]
-        ).float()
-        self.model.train()
-        labels = self.data.labels[rows]
-        return (logits.argmax(1) == labels).double().mean(), F.cross_entropy(logits, labels)
+    def validate(self, last: bool) -> dict[str, Tensor]:
+        """The last epoch gets every measure, and the others what the objective needs."""
+        with self._evaluating():
+            return self.task.validate(self.model, thorough=last)
+
+    def test(self) -> dict[str, Tensor]:
+        """Scores for each test image."""
+        with self._evaluating():
+            return self.task.test(self.model)
 
     def state(self) -> dict[str, Tensor]:
         """All that steps change. The tensors are live, not copies."""
@@ -102,6 +105,13 @@ class Trainer:
         self.generator.set_state(state["generator"])
         self.optimiser.weights.copy_(self.optimiser.master)
 
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        self.model.eval()
+        with torch.no_grad():
+            yield
+        self.model.train()
+
     def _generator(self, stream: int) -> torch.Generator:
         seed = np.random.SeedSequence([self.job.seed, stream]).generate_state(1)[0]
-        return torch.Generator(self.data.images.device).manual_seed(int(seed))
+        return torch.Generator(self.data.device).manual_seed(int(seed))

@@ -6,11 +6,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from vit.classifier import Classifier
 from vit.ops import PLAIN
 from vit.params import Params
+from vit.predictor import Predictor
 from vit.training.device import Backend
 from vit.training.engine import Engine
+from vit.training.feed import DeviceData
 from vit.training.job import CHECKPOINT_FILE, MODEL_FILE, Assignment, Diverged, Job
 
 SMALL = {"dim": 32, "depth": 2, "patch_size": 2, "batch_size": 32}
@@ -59,6 +60,15 @@ def test_weights_depend_on_settings_and_seed_alone(engine, tmp_path):
     assert not same_weights(alone, reseeded)
 
 
+def test_streamed_data_gives_the_same_weights(engine, digits, tmp_path):
+    resident, streamed = assign(tmp_path / "resident", NOISY), assign(tmp_path / "streamed", NOISY)
+    [first] = train(engine, resident)
+    engine.data = DeviceData(digits, engine.backend.device, resident=False)
+    [second] = train(engine, streamed)
+    assert same_weights(resident, streamed)
+    assert first[-1]["robust_acc"] == second[-1]["robust_acc"]
+
+
 @pytest.mark.parametrize("pauses", [1, 2, 3, 50])
 def test_a_resumed_trial_has_the_same_weights_bit_for_bit(engine, tmp_path, pauses):
     whole, broken = assign(tmp_path / "whole", NOISY), assign(tmp_path / "broken", NOISY)
@@ -92,7 +102,7 @@ def test_dropping_stops_when_told_and_its_real_rate_is_logged(engine, tmp_path):
 def test_it_learns_and_the_saved_model_scores_the_same(engine, digits, tmp_path, optimizer):
     settings = SMALL | {"patch_size": 4, "augment": "none", "optimizer": optimizer, "lr": 3e-3}
     [history] = train(engine, assign(tmp_path, settings, epochs=8))
-    guesses = Classifier.load(tmp_path / MODEL_FILE).predict(digits.images[digits.val]).argmax(1)
+    guesses = Predictor.load(tmp_path / MODEL_FILE).predict(digits.images[digits.val]).argmax(1)
     assert history[-1]["val_acc"] > 0.85
     accuracy = (guesses == digits.labels[digits.val]).mean()
     assert accuracy == pytest.approx(

@@ -1,0 +1,1 @@
+"""Answers drawn from a search's record: the verdict and the report."""

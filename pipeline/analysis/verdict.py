@@ -1,0 +1,113 @@
+"""Did dropping help? Judged on test images, since the search has selected on the validation ones."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+from scipy.special import stdtrit
+
+from pipeline.record.folder import Folder
+from pipeline.record.plan import Plan
+from pipeline.record.results import costs
+from pipeline.record.summary import Effect, Verdict
+from pipeline.record.trial import Trial
+from vit.training.job import SCORES_FILE
+
+CONFIDENCE = 0.95
+MEASURES = {
+    "clean": "test accuracy",
+    "stressed": "stressed accuracy",
+    "robust": "the mean of clean and stressed accuracy",
+    "mse": "test error",
+}
+OBJECTIVES = {"val_acc": "clean", "robust_acc": "robust", "val_mse": "mse"}
+
+
+def estimate(dropping: np.ndarray, plain: np.ndarray, one_image: float = 1.0) -> Effect:
+    """From scores (seeds, images) of each arm. The interval covers new seeds and new images.
+
+    The noise of a single seed on a single image is in both terms, so it errs on the wide side.
+    `one_image` is the most that an image's score can change: even arms that agree on every image
+    might differ on the next.
+    """
+    (seeds, images), by_image = dropping.shape, dropping.mean(0) - plain.mean(0)
+    seed_terms = [arm.mean(1).var(ddof=1) / seeds for arm in (dropping, plain)]
+    variance = sum(seed_terms) + by_image.var() / max(images - 1, 1) + 2 * (one_image / images) ** 2
+    uncertain = sum(term**2 for term in seed_terms) / (seeds - 1)  # Satterthwaite
+    freedom = min(variance**2 / uncertain if uncertain else math.inf, max(images - 1, 1))
+    margin = stdtrit(freedom, (1 + CONFIDENCE) / 2) * math.sqrt(variance)
+    difference = by_image.mean()
+    return Effect(
+        dropping=dropping.mean(),
+        plain=plain.mean(),
+        difference=difference,
+        low=difference - margin,
+        high=difference + margin,
+    )
+
+
+def judge(plan: Plan, folder: Folder, dropping: list[Trial], plain: list[Trial]) -> Verdict:
+    ours, theirs = ([_scores(folder.of(trial)) for trial in arm] for arm in (dropping, plain))
+    effects = {
+        name: estimate(
+            np.stack([each[name] for each in ours]),
+            np.stack([each[name] for each in theirs]),
+            one_image=0.0 if name == "mse" else 1.0,
+        )
+        for name in ours[0]
+    }
+    measure, params = OBJECTIVES[plan.metric], dropping[0].params
+    size = f" of {plan.epoch_size:,} images" if plan.epoch_size else ""
+    schedule = f"{plan.epochs} epoch{'s' * (plan.epochs != 1)}{size}"
+    opening = (
+        f"At equal compute ({schedule} of the baseline)"
+        if plan.equal == "compute"
+        else f"After {schedule}"
+    )
+    setting = f"{params.drop_type}, {dropping[0].history[0]['drop_rate']:.0%} of tokens"
+    cost_ratio = costs(plan, dropping[0])["train_flops"] / costs(plan, plain[0])["train_flops"]
+    details = [_detail(name, effects[name]) for name in effects if name != "robust"]
+    return Verdict(
+        sentence=f"{opening}, dropping ({setting}) {_finding(measure, effects[measure])}.",
+        details=[*details, f"Training cost: {cost_ratio:.2f} times the FLOPs."],
+        measure=measure,
+        effects=effects,
+        cost_ratio=cost_ratio,
+        dropping=[trial.number for trial in dropping],
+        plain=[trial.number for trial in plain],
+    )
+
+
+def _scores(folder: Path) -> dict[str, np.ndarray]:
+    scores = {name: each.astype(float) for name, each in load_file(folder / SCORES_FILE).items()}
+    if "clean" in scores:
+        scores["robust"] = (scores["clean"] + scores["stressed"]) / 2
+    return dict(sorted(scores.items()))
+
+
+def _finding(measure: str, effect: Effect) -> str:
+    scale, digits, unit = _units(measure)
+    near, far = sorted(abs(end) * scale for end in (effect.low, effect.high))
+    if not effect.is_clear:
+        bound = math.ceil(far * 10**digits) / 10**digits
+        return f"made no difference larger than {bound:.{digits}f}{unit} to {MEASURES[measure]}"
+    verb, size = "raised" if effect.difference > 0 else "lowered", abs(effect.difference) * scale
+    interval = f"{CONFIDENCE:.0%} interval {near:.{digits}f} to {far:.{digits}f}"
+    return f"{verb} {MEASURES[measure]} by {size:.{digits}f}{unit} ({interval})"
+
+
+def _detail(measure: str, effect: Effect) -> str:
+    scale, digits, unit = _units(measure)
+    ours, theirs = (
+        f"{scale * x:.{digits}f}{'%' * bool(unit)}" for x in (effect.dropping, effect.plain)
+    )
+    change, low, high = (
+        f"{scale * x:+.{digits}f}" for x in (effect.difference, effect.low, effect.high)
+    )
+    name = MEASURES[measure].capitalize()
+    return f"{name}: {ours} with it, {theirs} without; {change}{unit} ({low} to {high})."
+
+
+def _units(measure: str) -> tuple[int, int, str]:
+    return (1, 4, "") if measure == "mse" else (100, 1, " points")

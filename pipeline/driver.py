@@ -1,0 +1,96 @@
+"""One run of a search, from its checks to its results."""
+
+import os
+import shutil
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+from pipeline.analysis.report import write_report
+from pipeline.analysis.verdict import judge
+from pipeline.inputs import earlier_plan, load_data
+from pipeline.options import Options
+from pipeline.orchestration.signals import Signals
+from pipeline.record import results
+from pipeline.record.folder import Folder
+from pipeline.record.journal import Journal
+from pipeline.record.summary import Summary, Tracking
+from pipeline.stages.confirm import confirm
+from pipeline.stages.final import final
+from pipeline.stages.planning import make_plan
+from pipeline.stages.search import search
+from pipeline.stages.session import Session
+from pipeline.terminal import texts
+from pipeline.terminal.display import Display
+from pipeline.tracking.tracker import Tracker, check_store
+from pipeline.tracking.uri import chosen_uri, default_uri, without_credentials
+from search_spaces.schema import Request
+
+TRACKER_PATIENCE = 7.0  # seconds, once a signal has come
+
+
+def drive(
+    options: Options, request: Request, launched: float, init: Path | None = None
+) -> Summary | None:
+    """`init` is a saved model that every trial starts from."""
+    display, uri = Display(), chosen_uri(options.tracking_uri)
+    with Signals() as signals, ExitStack() as stack:
+        if uri != default_uri() and not options.dry_run:
+            check_store(uri)
+        data = load_data(options)
+        display.say(*texts.about_data(data))
+        folder = Folder(options.out or Path("runs", f"{data.name}-{Path(options.space).stem}"))
+        plan = earlier_plan(folder, options, data, request, init)
+        # A draft checks the space against the data before Ray starts.
+        draft = plan or make_plan(options, data, request, _has_gpu())
+        if options.dry_run:
+            display.say(*texts.about_plan(draft, folder), *texts.dry_run(draft, options))
+            return None
+
+        stack.enter_context(folder.locked())
+        plan = earlier_plan(folder, options, data, request, init)
+        journal, ray = Journal(folder.journal, writable=True), stack.enter_context(ExitStack())
+        session = Session(options, data, folder, journal, display, signals, ray, launched)
+        session.plan = plan or session.make_plan(request)
+        if not plan:
+            folder.begin(session.plan, data, init)
+        display.say(*texts.about_plan(session.plan, folder))
+        display.follow(session.plan, journal, lambda: session.seconds_left)
+        return _tracked(session, Tracker(uri, folder, session.plan, journal, display.say))
+
+
+def _tracked(session: Session, tracker: Tracker) -> Summary:
+    folder, plan, journal, summary = session.folder, session.plan, session.journal, None
+    try:
+        summary = _run_stages(session)
+    finally:
+        tracker.close(summary)
+        session.ray.close()  # meanwhile
+        tracker.wait(TRACKER_PATIENCE if session.signals.received else None)
+        results.write_table(folder, plan, journal.trials(), tracker.run_ids)
+    tracking = Tracking(uri=without_credentials(tracker.uri), experiment_id=tracker.experiment_id)
+    best = summary.best.model_copy(update={"model_uri": tracker.model_uri})
+    summary = summary.model_copy(update={"best": best, "tracking": tracking})
+    folder.write_summary(summary)
+    session.display.say(*texts.conclusion(summary, plan, journal.trials(), folder))
+    return summary
+
+
+def _run_stages(session: Session) -> Summary:
+    folder, plan = session.folder, session.plan
+    winner, pair = confirm(session, search(session))
+    model = final(session, winner)
+    verdict = judge(plan, folder, pair.dropping, pair.plain) if pair else None
+    summary = Summary(
+        best=results.write_best(folder, winner, model), data=plan.data, verdict=verdict
+    )
+    folder.write_summary(summary)
+    write_report(folder, plan, session.journal.trials(), summary)
+    return summary
+
+
+def _has_gpu() -> bool:
+    """A guess that starts neither Ray nor torch."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
+        return False
+    return subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout.startswith(b"GPU")

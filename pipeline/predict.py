@@ -1,0 +1,111 @@
+"""Use a search's model on image files: `python -m pipeline.predict DIR IMAGES...`."""
+
+import csv
+import signal
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from pipeline.terminal.command import exit_statuses, parse
+from vit.errors import InputError
+from vit.params import Settings
+from vit.training.job import MODEL_FILE, NOISE
+
+if TYPE_CHECKING:
+    from vit.data.decode import Pixels
+    from vit.predictor import Predictor
+
+FILES_AT_ONCE = 1024
+
+
+class Options(Settings):
+    """Label images with a search's best model, as CSV on standard output. Or denoise them."""
+
+    search: Path = Field(title="DIR", description="A search's folder, or its best/.")
+    images: list[Path] = Field(title="IMAGES", description="Image files, and folders of them.")
+    skip_unreadable: bool = Field(False, description="Pass over files that cannot be decoded.")
+    out: Path = Field(Path("denoised"), title="DIR", description="Where a denoiser's images go.")
+    add_noise: bool = Field(
+        False, description="Give a denoiser's images the noise of its training."
+    )
+
+
+def predict(options: Options) -> Iterator[tuple[str, ...]]:
+    """A header, and then a row for each image."""
+    from vit.data import image_files
+
+    model, files = find_model(options.search), image_files(options.images)
+    from vit.predictor import load_for_use  # late: bad input is refused before torch loads
+
+    predictor = load_for_use(model)
+    classes = predictor.card.classes
+    yield ("path", "label", "confidence") if classes else ("path", "noisy", "cleaned")
+    for first, paths, images in _batches(files, predictor, options.skip_unreadable):
+        if not classes:
+            yield from _denoise(predictor, first, paths, images, options)
+            continue
+        for path, row in zip(paths, predictor.predict(images), strict=True):
+            yield str(path), classes[row.argmax()], f"{row.max():.4f}"
+
+
+def find_model(path: Path) -> Path:
+    for candidate in (path / "best" / MODEL_FILE, path / MODEL_FILE, path):
+        if candidate.is_file() and candidate.suffix == ".safetensors":
+            return candidate
+    raise InputError(f"{path} holds no best/{MODEL_FILE}. Give the folder of a finished search.")
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell such as `=cmd()` as a formula. A number is safe."""
+    is_number = cell.removeprefix("-").replace(".", "", 1).isdecimal()
+    return (
+        f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else cell
+    )
+
+
+def _batches(
+    files: list[Path], predictor: "Predictor", skip: bool
+) -> Iterator[tuple[int, list[Path], "Pixels"]]:
+    import numpy as np
+
+    from vit.data import decode_files
+
+    def readable() -> Iterator[tuple[Path, "Pixels"]]:
+        for path, pixels in zip(files, decode_files(files, predictor.card.shape), strict=True):
+            if not isinstance(pixels, InputError):
+                yield path, pixels
+            elif skip:
+                print(pixels, file=sys.stderr)
+            else:
+                raise InputError(f"{pixels} Or pass --skip-unreadable.")
+
+    decoded, first = readable(), 0
+    while batch := list(islice(decoded, FILES_AT_ONCE)):
+        yield first, [path for path, _ in batch], np.stack([pixels for _, pixels in batch])
+        first += len(batch)
+
+
+def _denoise(
+    predictor: "Predictor", first: int, paths: list[Path], images: "Pixels", options: Options
+) -> Iterator[tuple[str, ...]]:
+    """Writes what the model saw, and what it made of it."""
+    from PIL import Image
+
+    noisy, cleaned = predictor.denoise(images, NOISE * options.add_noise)
+    options.out.mkdir(parents=True, exist_ok=True)
+    for number, (path, *pair) in enumerate(zip(paths, noisy, cleaned, strict=True), first):
+        names = [options.out / f"{number}-{path.stem}-{kind}.png" for kind in ("noisy", "cleaned")]
+        for name, pixels in zip(names, pair, strict=True):
+            Image.fromarray(pixels.squeeze(2) if pixels.shape[2] == 1 else pixels).save(name)
+        yield str(path), *map(str, names)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
+    with exit_statuses():
+        rows = predict(parse(Options, "predict"))
+        csv.writer(sys.stdout, lineterminator="\n").writerows(map(as_text, row) for row in rows)

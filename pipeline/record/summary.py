@@ -1,0 +1,54 @@
+"""What `summary.json` holds."""
+
+from pipeline.record.plan import DataFacts
+from vit.params import Params, Settings
+from vit.training.job import Metrics, Objective
+
+
+class Best(Settings):
+    trial: int  # that won: the search's leader, or its control's best seed
+    model_trial: int  # whose weights are in `best/`
+    params: Params  # of those weights
+    epochs: int
+    objective: Objective
+    score: float  # the winner's, on the objective; a final model has no validation images
+    val_acc: float | None  # None when denoising, like `test_acc`
+    test_acc: float | None
+    test: Metrics  # every test score
+    model_uri: str | None = None  # None while MLflow is behind
+
+
+class Effect(Settings):
+    """Of dropping on one measure, with its 95% interval."""
+
+    dropping: float
+    plain: float
+    difference: float
+    low: float
+    high: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+class Verdict(Settings):
+    sentence: str
+    details: list[str]
+    measure: str  # the key in `effects` that the sentence is about
+    effects: dict[str, Effect]
+    cost_ratio: float  # of training FLOPs, with dropping to without
+    dropping: list[int]  # the trials of each arm
+    plain: list[int]
+
+
+class Tracking(Settings):
+    uri: str  # without credentials
+    experiment_id: str | None
+
+
+class Summary(Settings):
+    best: Best
+    data: DataFacts
+    verdict: Verdict | None
+    tracking: Tracking | None = None

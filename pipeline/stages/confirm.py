@@ -1,0 +1,77 @@
+"""The second stage: the leader and its matched control are trained again, on fresh seeds."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from pipeline.record.trial import Trial
+from pipeline.stages import shares
+from pipeline.stages.policy import Policy
+from pipeline.stages.session import Session
+from vit.params import Dropping, Params
+
+
+@dataclass(frozen=True)
+class Pair:
+    dropping: list[Trial]  # one for each seed
+    plain: list[Trial]
+
+
+def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
+    """Returns the winner, and the pair if it was trained to the end."""
+    plan, journal = session.plan, session.journal
+    control = _control(session, leader)
+    seeds = [plan.seed + 1 + index for index in range(session.options.confirm)]
+    if not (control and seeds and leader.outcome == "completed"):
+        return leader, None
+    jobs = [
+        plan.job(params).model_copy(update={"seed": seed, "test": True})
+        for seed in seeds
+        for params in (leader.params, control)
+    ]
+    earlier = {t.job: t for t in journal.trials("confirm") if t.outcome != "interrupted"}
+    if not earlier.keys() >= set(jobs) and not _has_time(session, leader):
+        session.display.say("--time is too short for the confirm stage, so there is no verdict.")
+        return leader, None
+
+    trials = [earlier.get(job) or journal.begin("confirm", job) for job in jobs]
+    session.run("confirm", Policy(trials), len(trials))
+    trials = [journal.latest(trial) for trial in trials]
+    for trial in trials:
+        if trial.outcome != "completed":
+            session.display.say(f"There is no verdict: {trial.name} {trial.outcome}.")
+            return leader, None
+
+    ours, theirs = trials[::2], trials[1::2]
+    in_space = control.drop_type in plan.space.values_of("drop_type")
+    beaten = in_space and fmean(t.merit for t in theirs) > fmean(t.merit for t in ours)
+    winner = max(theirs, key=lambda trial: trial.standing) if beaten else leader
+    return winner, Pair(ours, theirs) if control.drop_type == "none" else Pair(theirs, ours)
+
+
+def _control(session: Session, leader: Trial) -> Params | None:
+    """The leader with dropping off or, if it drops nothing, with the best drop setting."""
+    space, values = session.plan.space, leader.params.model_dump()
+    if leader.params.drop_type != "none":
+        return space.params(values | {"drop_type": "none"})
+    scored = [t for t in session.journal.trials("search") if t.outcome in ("completed", "pruned")]
+    for trial in sorted(scored, key=lambda trial: trial.standing, reverse=True):
+        control = space.params(values | trial.params.model_dump(include=set(Dropping.model_fields)))
+        if control.drop_type != "none" and session.plan.allows(control):
+            return control
+    return None
+
+
+def _has_time(session: Session, leader: Trial) -> bool:
+    """A refusal is noted, so that the same command decides the same again."""
+    options, journal = session.options, session.journal
+    if not options.time:
+        return True
+    question = [leader.number, options.confirm, options.time]
+    if journal.note("no_time_to_confirm") == question:
+        return False
+    devices, room = session.devices, 1.0 if options.final_epochs == 0 else 0.5
+    needed = shares.confirm_seconds(leader, options.confirm, devices.capacity(), devices.lanes)
+    if needed > room * session.seconds_left:
+        journal.set_note("no_time_to_confirm", question)
+        return False
+    return True

@@ -1,0 +1,76 @@
+"""The last stage: the winner trains for longer, on the training and validation images together."""
+
+import math
+
+from pipeline.errors import SearchFailed
+from pipeline.record.trial import Trial
+from pipeline.stages import shares
+from pipeline.stages.final_recipe import final_params
+from pipeline.stages.policy import Policy
+from pipeline.stages.session import Session
+from vit.training.job import Job
+
+LONGER = 4  # than a search trial, without --time
+SAFETY = 0.97  # of the measured speed: a long run warms the device up
+
+
+def final(session: Session, winner: Trial) -> Trial:
+    """Returns the trial whose weights are the result, scored on the test split."""
+    options, journal, model = session.options, session.journal, winner
+    if options.final_epochs != 0:
+        asked = {"winner": winner.number, "epochs": options.final_epochs, "time": options.time or 0}
+        model = _reusable(session, winner) or journal.begin("final", _job(session, winner), asked)
+        session.run("final", Policy([model]), 1, model.job.threads)
+        model = journal.latest(model)
+    if model.outcome != "completed":
+        raise SearchFailed(
+            f"The final model {model.outcome}: {model.reason}. "
+            "Give another --final-epochs; 0 keeps the best trial's weights."
+        )
+    if not model.test:
+        scores = session.devices.call("examine", session.folder.of(model))
+        model = journal.add_test_scores(model, scores)
+    return model
+
+
+def _reusable(session: Session, winner: Trial) -> Trial | None:
+    """The newest final trial, unless it has failed or its inputs have changed."""
+    options, finals = session.options, session.journal.trials("final")
+    if not finals or finals[-1].outcome not in ("running", "completed"):
+        return None
+    newest, asked = finals[-1], finals[-1].origin
+    had_the_time = (options.time or 0) <= asked["time"]
+    as_asked = had_the_time and options.final_epochs in (None, asked["epochs"])
+    as_long = options.final_epochs == newest.job.epochs and not newest.job.epoch_size
+    return newest if asked["winner"] == winner.number and (as_asked or as_long) else None
+
+
+def _job(session: Session, winner: Trial) -> Job:
+    options, plan = session.options, session.plan
+    images, searched = plan.data.train + plan.data.val, session.journal.trials("search")
+
+    def job_for(passes: float) -> Job:
+        epochs = math.ceil(passes) if passes < 20 else int(passes)
+        return Job(
+            params=final_params(plan, winner, searched, passes),
+            epochs=epochs,
+            seed=plan.seed,
+            objective=winner.job.objective,
+            epoch_size=max(round(passes * images / epochs), 1) if epochs > passes else None,
+            refit=True,
+            threads=session.devices.threads_alone(),
+        )
+
+    if not options.time:  # more trials never shorten the model that a search already had
+        earlier = [trial.job.epochs for trial in session.journal.trials("final")]
+        return job_for(options.final_epochs or max([LONGER * winner.job.epochs, *earlier[-1:]]))
+
+    most, seen = shares.most_final_epochs(options), winner.metrics["images"]
+    guess = session.seconds_left * seen / winner.metrics["seconds"] / images
+    speed = SAFETY * session.images_a_second(job_for(min(max(guess, 1), most)))
+    seconds = session.seconds_left - shares.STAGE_SECONDS - shares.CLOSING_SECONDS
+    # Scoring a test image costs a third of training on one.
+    passes = min(max(speed * seconds - plan.data.test / 3, seen) / images, most)
+    if passes < (options.final_epochs or 0):
+        session.display.say(f"--time leaves room for {passes:.3g} of the {most} final epochs.")
+    return job_for(passes)

@@ -1,0 +1,43 @@
+"""What a longer schedule changes in the winner's recipe."""
+
+from pipeline.record.plan import Plan
+from pipeline.record.trial import Trial
+from vit.params import Params
+from vit.training.defaults import suited_regularisation
+
+MIRROR_RETAINS = 0.97  # of the accuracy above chance, if mirroring keeps labels
+AUGMENT_HARM = 1.5  # times the winner's errors; less than this is only slower learning
+
+
+def final_params(plan: Plan, winner: Trial, searched: list[Trial], passes: float) -> Params:
+    """Nothing that the user's space names is touched."""
+    params, data = winner.params, plan.data
+    if not data.classes:
+        return params
+    steps = round(passes * (data.train + data.val) / params.batch_size)
+    changes = suited_regularisation(passes, steps)
+    if "augment" not in plan.request and _augmenting_is_harmless(winner, searched):
+        params = params.model_copy(update={"augment": "vary"})
+    if params.augment == "none":
+        changes |= {"erase": 0.0, "mix": 0.0}
+    elif data.mirror_safe is None:
+        changes["flip"] = _mirroring_is_harmless(winner, len(data.classes))
+    return params.model_copy(update={k: v for k, v in changes.items() if k not in plan.request})
+
+
+def _augmenting_is_harmless(winner: Trial, searched: list[Trial]) -> bool:
+    """A short schedule may do best without augmentation, but a long one needs it."""
+    errors = [
+        1 - trial.metrics["val_acc"]
+        for trial in searched
+        if trial.params.augment == "vary" and trial.share >= winner.share
+    ]
+    return min(errors, default=1) <= AUGMENT_HARM * (1 - winner.metrics["val_acc"])
+
+
+def _mirroring_is_harmless(winner: Trial, classes: int) -> bool:
+    """The winner never saw a mirrored image. If it reads them as well, they keep their labels."""
+    chance = 1 / classes
+    learned = winner.metrics["val_acc"] - chance
+    retained = winner.metrics.get("mirror_acc", 0) - chance
+    return learned > (1 - chance) / 3 and retained >= MIRROR_RETAINS * learned

@@ -1,0 +1,106 @@
+"""Derives a search's plan from its data, its device and its time."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.options import DataOptions, Options
+from pipeline.record.folder import Folder
+from pipeline.record.journal import Journal
+from pipeline.record.plan import DataFacts, Plan
+from pipeline.stages.asha import rungs_for
+from pipeline.stages.shares import choosing_share
+from search_spaces.dimensions import Choice
+from search_spaces.fitting import fit_space
+from search_spaces.schema import Request
+from search_spaces.space import Values
+from vit.data import Dataset
+from vit.errors import InputError
+from vit.training.defaults import WIDTHS, suited_epochs, suited_regularisation, suited_size
+
+SURVIVAL = 0.5  # the share of all trials' epochs that is run, in a short search
+FEWEST_EPOCHS, FEWEST_TRIALS, FEWEST_SCORED = 3, 12, 500  # to aim for under --time
+FINE_EPOCHS = 1_600  # of the baseline; with less time, 256 tokens would starve the final model
+WARM_STARTS = 4
+
+
+@dataclass(frozen=True)
+class Pace:
+    """What --time buys."""
+
+    images: float  # that one device can train the baseline on, in all the time that is left
+    devices: int
+
+
+def make_plan(
+    options: Options, data: Dataset, request: Request, gpu: bool, pace: Pace | None = None
+) -> Plan:
+    images, (height, width, _) = len(data.train), data.shape
+    # Images that there is no time to see several times do not call for a larger model.
+    useful = min(images, round(pace.images / 10)) if pace else images
+    defaults = suited_size(useful, height * width, gpu)
+    steps_an_epoch = max(images // defaults["batch_size"], 1)
+    epochs, epoch_size = options.epochs or suited_epochs(steps_an_epoch, gpu), None
+    if pace and not options.epochs:
+        each = _images_a_trial(options, pace)
+        epochs = min(max(int(each / images), FEWEST_EPOCHS), epochs)
+        if each < epochs * images:
+            epoch_size = max(int(each / epochs), defaults["batch_size"])
+
+    searched = dict(request)
+    if not data.classes:
+        defaults |= {"augment": "crop", "weight_decay": 0.05, "label_smoothing": 0.0}
+    else:
+        defaults |= suited_regularisation(epochs, epochs * steps_an_epoch)
+        defaults["flip"] = bool(data.mirror_safe)
+        if data.mirror_safe is None and any(map(_varies, request.values())):
+            # Nobody has told us which changes keep the labels of a user's own images.
+            searched.setdefault("augment", Choice(values=("vary", "none")))
+    fine = gpu and (not pace or pace.images >= FINE_EPOCHS * images)
+
+    def plan_at(dim: int) -> Plan:
+        return Plan(
+            source=DataOptions.of(options),
+            data=DataFacts.of(data),
+            request=request,
+            space=fit_space(searched, data.shape, defaults | {"dim": dim}, fine),
+            warm_starts=_best_settings(options.warm_start) if options.warm_start else [],
+            trials=24 if gpu else 16,
+            epochs=epochs,
+            epoch_size=epoch_size,
+            eval_size=epoch_size and max(epoch_size // 4, FEWEST_SCORED),
+            rungs=rungs_for(epochs),
+            **options.model_dump(include=set(Plan.FLAGS) - {"epochs"}),
+        )
+
+    # Under limits, narrow the default width until the usual depth fits, or else until any does.
+    narrower = [dim for dim in WIDTHS if dim < defaults["dim"] and "heads" not in request]
+    plans = [plan_at(dim) for dim in [defaults["dim"], *narrower]]
+    usual = (plan for plan in plans if plan.allows(plan.space.params(plan.space.nearest({}))))
+    if plan := next(usual, None) or next((plan for plan in plans if plan.starting_points()), None):
+        return plan
+    least = plans[-1].cost(plans[-1].space.params(plans[-1].space.smallest()))
+    raise InputError(
+        "No model in the space is within --max-params and --max-flops. The smallest has "
+        f"{least.weights:,} weights and {least.flops:,} FLOPs."
+    )
+
+
+def _images_a_trial(options: Options, pace: Pace) -> float:
+    """That a whole trial can train on, so that enough trials and the confirm stage fit."""
+    trials = max(SURVIVAL * (options.trials or FEWEST_TRIALS), pace.devices)
+    confirming = max(2 * options.confirm, pace.devices) if options.confirm else 0
+    return choosing_share(options) * pace.images * pace.devices / (trials + confirming)
+
+
+def _best_settings(path: Path) -> list[Values]:
+    folder = Folder(path)
+    folder.open_plan()
+    completed = [t for t in Journal(folder.journal).trials("search") if t.outcome == "completed"]
+    if not completed:
+        raise InputError(f"--warm-start {path} has no completed trial yet.")
+    completed.sort(key=lambda trial: trial.standing, reverse=True)
+    return [trial.params.model_dump() for trial in completed[:WARM_STARTS]]
+
+
+def _varies(entry: object) -> bool:
+    return not isinstance(entry, Choice) or entry.varies

@@ -1,0 +1,113 @@
+"""The first stage: TPE proposes and ASHA stops the weak, until the trials or the time run out."""
+
+import math
+from collections import Counter
+from statistics import fmean
+
+from pipeline.errors import SearchFailed
+from pipeline.record.trial import Trial
+from pipeline.stages import shares
+from pipeline.stages.asha import Asha
+from pipeline.stages.policy import Policy
+from pipeline.stages.proposer import Proposer
+from pipeline.stages.session import Session
+
+HOPELESS_AFTER = 5  # failures, with no success
+OVERRUN = 0.15  # of the time, that running trials may borrow from the final stage
+UNLIMITED = 10**9
+
+
+def search(session: Session) -> Trial:
+    """Returns the leader."""
+    options, journal = session.options, session.journal
+    trials = options.trials or (UNLIMITED if options.time else session.plan.trials)
+    seconds = options.time or UNLIMITED
+    spent = journal.note("budgets_spent", [])
+    if not any(trials <= had[0] and seconds <= had[1] for had in spent):
+        policy = SearchPolicy(session, trials)
+        session.run("search", policy, trials)
+        if policy.used_up and session.plan.space.varied:
+            session.display.say("The space is used up: every configuration in it has been tried.")
+        journal.set_note("budgets_spent", [*spent, [trials, seconds]])
+    return _leader(journal.trials("search"))
+
+
+class SearchPolicy(Policy):
+    def __init__(self, session: Session, most_trials: int) -> None:
+        earlier = session.journal.trials("search")
+        super().__init__(earlier)
+        self.session, self.devices, self.most_trials = session, session.devices, most_trials
+        self.proposer = Proposer(session.plan, session.journal)
+        self.asha = Asha(session.plan, earlier)
+        self.begun, self.used_up = len(earlier), False
+        self.ended = [trial for trial in earlier if trial.outcome != "running"]
+        # What --time leaves for all stages, once this command has started up
+        self.usable = max((session.options.time or 0) - session.seconds_since_launch, 0)
+        self.reserved = self._needed_later()
+
+    def next_trial(self) -> Trial | None:
+        if self.waiting:
+            return super().next_trial()
+        if self.begun >= self.most_trials or (self.begun and not self._has_time_for_another()):
+            return None
+        trial = self.proposer.propose()
+        self.begun, self.used_up = self.begun + 1, trial is None
+        return trial
+
+    def rungs(self, trial: Trial) -> tuple[int, ...]:
+        return self.session.plan.rungs_of(trial.job)
+
+    def prunes(self, trial: Trial, epoch: int) -> bool:
+        return self.asha.stops(trial, epoch)
+
+    def learn(self, trial: Trial) -> None:
+        self.proposer.learn(trial)
+        self.ended.append(trial)
+        if len(self.ended) == HOPELESS_AFTER and all(t.outcome == "failed" for t in self.ended):
+            raise SearchFailed(f"The first {HOPELESS_AFTER} trials all failed: {trial.reason}")
+        if trial.outcome == "completed" and self.session.options.time:
+            self.reserved = self._needed_later()
+
+    def is_out_of_time(self) -> bool:
+        """Trials that overrun by far stay unfinished, if there is a result without them."""
+        if self._seconds_left() + self._overrun() > 0:
+            return False
+        trials = self.session.journal.trials("search")
+        if self.session.options.final_epochs == 0:
+            return any(trial.outcome == "completed" for trial in trials)
+        return any(trial.history for trial in trials)
+
+    def _has_time_for_another(self) -> bool:
+        """Whether a trial begun now would finish, should ASHA let it."""
+        lengths = [t.metrics["seconds"] / t.share for t in self.ended[-20:] if t.history]
+        return fmean(lengths or [0]) < self._seconds_left() + self._overrun() / 2
+
+    def _seconds_left(self) -> float:
+        return self.session.seconds_left - self.reserved - shares.CLOSING_SECONDS
+
+    def _overrun(self) -> float:
+        return OVERRUN * self.usable * (self.session.options.final_epochs is None)
+
+    def _needed_later(self) -> float:
+        """Seconds for the later stages. The final one gets its share, or less if it needs less."""
+        options, data, devices = self.session.options, self.session.plan.data, self.devices
+        choosing = shares.choosing_share(options) * self.usable
+        confirm, final = choosing / 2 * bool(options.confirm), math.inf
+        if completed := [trial for trial in self.ended if trial.outcome == "completed"]:
+            leader = max(completed, key=lambda trial: trial.standing)
+            confirm = shares.confirm_seconds(
+                leader, options.confirm, devices.capacity(), devices.lanes
+            )
+            images = (data.train + data.val) * shares.most_final_epochs(options)
+            final = images * leader.metrics["seconds"] / leader.metrics["images"] / devices.lanes
+        return min(confirm, choosing / 2) + min(final, self.usable - choosing)
+
+
+def _leader(trials: list[Trial]) -> Trial:
+    """The best completed trial or, if time ran out before there was one, the furthest on."""
+    for outcome in ("completed", "running", "pruned"):
+        if found := [trial for trial in trials if trial.outcome == outcome and trial.history]:
+            return max(found, key=lambda trial: trial.standing)
+    counts = Counter(trial.outcome for trial in trials)
+    tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+    raise SearchFailed(f"No trial completed ({tally}). The last: {trials[-1].reason}.")

@@ -1,0 +1,99 @@
+"""What the stages of one command share."""
+
+import math
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pipeline.options import Options
+from pipeline.orchestration.runtime import ray_runtime
+from pipeline.orchestration.signals import Signals
+from pipeline.record.folder import Folder
+from pipeline.record.journal import Journal
+from pipeline.record.plan import Plan
+from pipeline.record.trial import Stage
+from pipeline.stages.planning import Pace, make_plan
+from pipeline.stages.policy import Policy
+from pipeline.terminal.display import Display
+from search_spaces.schema import Request
+from vit.data import Dataset
+from vit.training.job import Job
+
+if TYPE_CHECKING:
+    from pipeline.orchestration.devices import Devices
+
+
+@dataclass
+class Session:
+    options: Options
+    data: Dataset
+    folder: Folder
+    journal: Journal
+    display: Display
+    signals: Signals
+    ray: ExitStack  # ends all that Ray runs for this command
+    launched: float  # by the monotonic clock
+    plan: Plan = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._earlier_seconds = self._noted_seconds = self.journal.note("seconds", 0.0)
+
+    @property
+    def seconds_since_launch(self) -> float:
+        return time.monotonic() - self.launched
+
+    @property
+    def seconds_left(self) -> float:
+        """Earlier runs' searching and confirming count against --time. A replaced final does not."""
+        return (self.options.time or math.inf) - self._earlier_seconds - self.seconds_since_launch
+
+    def note_seconds(self, at_least: float = 0) -> None:
+        seconds = self._earlier_seconds + self.seconds_since_launch
+        if seconds >= self._noted_seconds + at_least:
+            self._noted_seconds = seconds
+            self.journal.set_note("seconds", round(seconds, 1))
+
+    @cached_property
+    def devices(self) -> "Devices":
+        """Ray starts at first use, so a finished search never starts it."""
+        devices, baseline = self._all_devices, self.plan.baseline
+        devices.choose_lanes(baseline, self.plan.cost(baseline.params), self.options.lanes)
+        self.display.say(f"Training on {devices}")
+        return devices
+
+    def make_plan(self, request: Request) -> Plan:
+        """For a new search, on the devices that there are and at the speed that they have."""
+        devices, options = self._all_devices, self.options
+        plan = make_plan(options, self.data, request, devices.gpu)
+        if not options.time:
+            return plan
+        images = self.images_a_second(plan.baseline) * max(self.seconds_left, 1)
+        parallel = devices.count if devices.gpu else min(devices.count, options.lanes or 99)
+        return make_plan(options, self.data, request, devices.gpu, Pace(images, parallel))
+
+    def images_a_second(self, job: Job) -> float:
+        """Measured, with a device to itself."""
+        seconds = min(max(self.seconds_left / 150, 0.5), 5)
+        return self._all_devices.call("images_a_second", job, seconds)
+
+    def run(self, stage: Stage, policy: Policy, trials: int, threads: int = 1) -> None:
+        """Trials of a later stage that `policy` no longer wants are given up."""
+        for trial in self.journal.trials(stage):
+            if trial.outcome == "running" and trial not in policy.waiting:
+                self.folder.tidy(self.journal.finish(trial, "interrupted", "its inputs changed"))
+        if stage == "search" or policy.waiting:
+            resources = self.devices.resources(trials, threads)
+            from pipeline.orchestration.tuning import run_stage  # after Ray's settings are in place
+
+            with self.display.stage(stage, trials):
+                run_stage(self, stage, policy, resources)
+
+    @cached_property
+    def _all_devices(self) -> "Devices":
+        with self.signals.deferred():
+            scratch = self.ray.enter_context(ray_runtime(self.options.address))
+        from pipeline.orchestration.devices import open_devices
+
+        return self.ray.enter_context(open_devices(self.data, scratch, not self.options.address))

@@ -1,0 +1,90 @@
+"""Train one configuration: `python -m pipeline.train PARAMS`. It is a search of one trial."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from pipeline import options as flags
+from pipeline.predict import find_model
+from pipeline.terminal.command import exit_statuses, parse
+from vit.errors import InputError
+
+if TYPE_CHECKING:
+    from pipeline.record.summary import Summary
+    from search_spaces.schema import Request
+
+# Saved weights fit only a model that agrees with them in these
+WEIGHT_SHAPING = (
+    "patch_size", "patch_overlap", "depth", "dim", "heads", "mlp_ratio", "pool", "positions",
+)  # fmt: skip
+
+
+class Options(flags.RunOptions):
+    """Train one configuration. A search's best/params.yaml brings its own data and epochs."""
+
+    params: Path = Field(
+        title="PARAMS", description="A YAML file of settings, or a search's folder."
+    )
+    init: Path | None = Field(
+        None,
+        title="DIR",
+        description="Start from this search's model, also at another --image-size.",
+    )
+
+
+def train(options: Options) -> "Summary | None":
+    launched = time.monotonic()
+    from pipeline.driver import drive
+    from search_spaces import read_space
+
+    file = options.params / "best/params.yaml" if options.params.is_dir() else options.params
+    if not file.is_file():
+        raise InputError(f"There is no file {file}. Give a finished search, or a file of settings.")
+    request = read_space(str(file))
+    for name, entry in request.items():
+        if isinstance(entry, str) or entry.varies:
+            raise InputError(f"{file}: {name} must be one value. pipeline.search tries several.")
+    init = find_model(options.init) if options.init else None
+    given = options.model_dump(exclude={"params", "init"}, exclude_unset=True)
+    settings = _inherited(file, given) | given
+    search = flags.Options(**settings, space=str(file), trials=1, confirm=0, final_epochs=0)
+    if init:
+        request = _fitting(request, init)
+    if not search.out:
+        size = f"-{search.image_size}px" if search.image_size else ""
+        length = f"-{search.epochs}e" if search.epochs else ""
+        name = (
+            f"{Path(search.data).stem}-train{length}{size}{'-init' * bool(init)}-seed{search.seed}"
+        )
+        search = search.model_copy(update={"out": Path("runs", name)})
+    return drive(search, request, launched, init)
+
+
+def _inherited(file: Path, given: dict[str, Any]) -> dict[str, Any]:
+    """The data and epochs of the search that `file` came from, if any."""
+    from pipeline.record.folder import Folder
+
+    folder = Folder(file.absolute().parent.parent)
+    if not (folder.settings.exists() and (summary := folder.read_summary())):
+        return {}
+    source = folder.open_plan().source.model_dump(include={"task"} if "data" in given else None)
+    return source | {"epochs": summary.best.epochs}
+
+
+def _fitting(request: "Request", init: Path) -> "Request":
+    from search_spaces.dimensions import Choice
+    from vit.model_card import ModelCard
+
+    saved = ModelCard.read(init).params
+    fixed = {name: Choice(values=(getattr(saved, name),)) for name in WEIGHT_SHAPING}
+    for name in fixed.keys() & request.keys():
+        if request[name] != fixed[name]:
+            raise InputError(f"{name} is {request[name]}, but {fixed[name]} in the --init model.")
+    return request | fixed
+
+
+if __name__ == "__main__":
+    with exit_statuses(resumes="train"):
+        train(parse(Options, "train"))

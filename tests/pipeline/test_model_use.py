@@ -1,0 +1,133 @@
+"""What a user does with the result: load it, serve it, predict with it, train it again."""
+
+import csv
+import json
+import os
+import sys
+from urllib.request import Request, urlopen
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from pipeline.predict import as_text
+from tests.pipeline.harness import TINY, Workshop, free_port, serving
+
+
+@pytest.fixture(scope="module")
+def model(finished):
+    import mlflow
+
+    mlflow.set_tracking_uri(finished.store)
+    return mlflow.pyfunc.load_model(finished.summary["best"]["model_uri"])
+
+
+@pytest.fixture
+def pictures(digits, tmp_path):
+    folder = tmp_path / "new, ünseen"
+    folder.mkdir()
+    (folder / ".DS_Store").write_text("clutter")
+    for index, image in enumerate(digits.images[digits.test[:30]]):
+        Image.fromarray(image[..., 0]).convert("RGB").save(folder / f"{index:02}.png")
+    return folder
+
+
+def test_the_mlflow_model_reproduces_the_test_score_at_any_batch_size(finished, model, digits):
+    images = digits.images[digits.test]
+    probabilities = model.predict(images)
+    accuracy = np.mean(probabilities.argmax(1) == digits.labels[digits.test])
+    assert accuracy == finished.summary["best"]["test_acc"]
+    np.testing.assert_allclose(probabilities.sum(1), 1, atol=1e-5)
+    np.testing.assert_allclose(model.predict(images[:1]), probabilities[:1], atol=1e-5)
+    assert model.metadata.metadata["classes"] == list(digits.classes)
+
+
+def test_mlflow_serves_it(finished, model, digits, tmp_path):
+    port, images = free_port(), digits.images[:2]
+    command = [sys.executable, "-m", "mlflow", "models", "serve", "--env-manager", "local"]
+    command += ["--model-uri", finished.summary["best"]["model_uri"], "--port", str(port)]
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
+    environment = os.environ | {"MLFLOW_TRACKING_URI": finished.store, "PATH": path}
+    with serving(command, f"http://127.0.0.1:{port}/ping", env=environment, cwd=tmp_path):
+        body, headers = (
+            json.dumps({"inputs": images.tolist()}),
+            {"Content-Type": "application/json"},
+        )
+        with urlopen(
+            Request(f"http://127.0.0.1:{port}/invocations", body.encode(), headers)
+        ) as reply:
+            served = json.load(reply)["predictions"]
+    np.testing.assert_allclose(served, model.predict(images), atol=1e-5)
+
+
+def test_predict_gives_the_same_answers_for_files_and_folders(finished, model, digits, pictures):
+    output = finished.run(finished.out, pictures, pictures / "03.png", command="predict")
+    rows = list(csv.DictReader(output.splitlines()))
+    expected = model.predict(digits.images[digits.test[:30]])
+    assert [row["path"] for row in rows[:30]] == sorted(map(str, pictures.glob("*.png")))
+    assert [row["label"] for row in rows[:30]] == [str(each) for each in expected.argmax(1)]
+    assert [float(row["confidence"]) for row in rows[:30]] == pytest.approx(
+        expected.max(1), abs=1e-4
+    )
+    (pictures / "05.png").write_text("broken")
+    assert "05.png" in finished.run(finished.out, pictures, command="predict", status=2)
+    assert "holds no best" in finished.run(pictures, pictures, command="predict", status=2)
+
+
+def test_a_cell_is_never_a_formula():
+    assert [as_text(cell) for cell in ("=1+1", "@x", "-1", "cat")] == ["'=1+1", "'@x", "-1", "cat"]
+
+
+def test_train_goes_on_from_saved_weights_at_another_size(finished, tmp_path):
+    shop, params = Workshop(tmp_path), finished.out / "best/params.yaml"
+    flags = [params, "--init", finished.out, "--image-size", 12, "--out", shop.out]
+    assert "12 epochs" in shop.run(*flags, "--dry-run", command="train")
+    shop.run(*flags, "--epochs", 2, command="train")
+    [trial] = shop.trials()
+    assert trial.params.model_dump() == finished.summary["best"]["params"]
+    assert shop.summary["data"]["shape"] == [12, 12, 1]
+    assert (
+        trial.history[0]["train_loss"] < finished.trials("final")[0].history[0]["train_loss"] - 0.3
+    )
+    assert "must be one value" in shop.run("space.yaml", command="train", status=2)
+
+
+def test_a_denoiser_is_searched_without_labels_and_cleans_images(digits, pictures, tmp_path):
+    np.savez(tmp_path / "bare.npz", images=digits.images)
+    shop = Workshop(tmp_path, TINY + "depth: 1\nlr: [1e-5, 3e-3]\ndrop_type: [none, remove]\n")
+    flags = ["--task", "denoise", "--data", "bare.npz", "--epochs", 9, "--confirm", 2]
+    shop.run(*flags, "--final-epochs", 0)
+    shop.audit()
+    best = shop.summary["best"]
+    assert best["params"]["lr"] == 3e-3
+    assert best["test"]["test_mse"] < 0.2
+    assert "test error" in shop.summary["verdict"]["sentence"]
+    output = shop.run(shop.out, pictures, "--add-noise", command="predict")
+    errors = {"noisy": 0.0, "cleaned": 0.0}
+    for row in csv.DictReader(output.splitlines()):
+        clean = np.asarray(Image.open(row["path"]).convert("L"), float)
+        for kind in errors:
+            errors[kind] += np.square(np.asarray(Image.open(tmp_path / row[kind])) - clean).mean()
+    assert errors["cleaned"] < 0.9 * errors["noisy"]
+
+
+def test_the_robust_objective_ranks_and_prunes_on_the_mean(tmp_path):
+    shop = Workshop(tmp_path)
+    shop.run(
+        "--objective",
+        "robust",
+        "--equal",
+        "compute",
+        "--trials",
+        4,
+        "--epochs",
+        3,
+        "--final-epochs",
+        0,
+    )
+    rows = shop.audit()
+    for row in rows:
+        assert row["score"] == pytest.approx((row["val_acc"] + row["stress_acc"]) / 2, abs=1e-4)
+    flops = [row["train_flops"] for row in rows if row["outcome"] == "completed"]
+    assert flops == pytest.approx([flops[0]] * len(flops), rel=0.1)
+    assert shop.summary["best"]["objective"] == "robust_acc"

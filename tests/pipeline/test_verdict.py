@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from pipeline.analysis.verdict import _finding, estimate
+from pipeline.record.summary import Effect
+
+
+def simulate(rng, seeds, images, seed_noise, effect=0.0, candidates=12):
+    """A search among equally good settings, then the verdict on its leader against a control.
+
+    Each setting has its own luck with each image, which no seed changes and which the search selects.
+    """
+    difficulty = rng.normal(1.2, 1, 2 * images)
+    luck = rng.normal(0, 0.5, (candidates + 1, 2 * images))
+
+    def train(setting, gain=0.0):
+        skill = difficulty + luck[setting] + gain + rng.normal(0, seed_noise)
+        return (skill + rng.normal(0, 0.4, 2 * images) > 0).reshape(2, images)  # validation, test
+
+    leader = 1 + np.argmax([train(1 + each)[0].mean() for each in range(candidates)])
+    dropping = np.stack([train(leader, effect) for _ in range(seeds)]).astype(float)
+    plain = np.stack([train(0) for _ in range(seeds)]).astype(float)
+    return [estimate(dropping[:, split], plain[:, split]) for split in (0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("seeds", "images", "seed_noise"), [(3, 300, 0.0), (3, 300, 0.05), (2, 500, 0.1), (5, 60, 0.3)]
+)
+def test_an_effect_that_is_not_there_is_claimed_at_most_5_percent_of_the_time(
+    seeds, images, seed_noise
+):
+    rng = np.random.default_rng(0)
+    claims = [simulate(rng, seeds, images, seed_noise)[1].is_clear for _ in range(2000)]
+    assert 0.003 < np.mean(claims) <= 0.05
+
+
+def test_the_validation_images_would_flatter_the_leader():
+    rng = np.random.default_rng(0)
+    assert np.mean([simulate(rng, 5, 300, 0, candidates=48)[0].low > 0 for _ in range(500)]) > 0.08
+
+
+def test_a_real_effect_is_found():
+    rng = np.random.default_rng(0)
+    assert np.mean([simulate(rng, 3, 5000, 0.02, effect=0.2)[1].low > 0 for _ in range(100)]) > 0.9
+
+
+def test_perfect_scores_still_leave_a_bound():
+    effect = estimate(np.ones((3, 1000)), np.ones((3, 1000)))
+    assert _finding("clean", effect) == "made no difference larger than 0.3 points to test accuracy"
+
+
+def test_a_clear_effect_is_given_with_its_direction():
+    effect = Effect(dropping=0.8, plain=0.82, difference=-0.02, low=-0.031, high=-0.009)
+    assert (
+        _finding("clean", effect) == "lowered test accuracy by 2.0 points (95% interval 0.9 to 3.1)"
+    )
+
+
+def test_a_search_compares_a_matched_pair_on_fresh_seeds(finished):
+    trials, verdict = finished.trials(), finished.summary["verdict"]
+    dropping, plain = ([trials[number] for number in verdict[arm]] for arm in ("dropping", "plain"))
+    assert [trial.job.seed for trial in dropping] == [trial.job.seed for trial in plain] == [1, 2]
+    ours, theirs = dropping[0].params.model_dump(), plain[0].params.model_dump()
+    assert {name for name in ours if ours[name] != theirs[name]} <= {"drop_type", "drop_prob"}
+    assert ours["drop_type"] != theirs["drop_type"] == "none"
+    files = [next(finished.out.glob(f"trials/*{t.uid[:6]}/scores.safetensors")) for t in plain]
+    accuracy = np.mean([load_file(file)["clean"] for file in files])
+    assert verdict["effects"]["clean"]["plain"] == pytest.approx(accuracy)
+    assert verdict["sentence"].startswith("After 9 epochs, dropping (")
+    assert verdict["sentence"] in finished.output

@@ -1,0 +1,26 @@
+"""All that prediction needs besides the weights: a model file's `card` metadata. No torch."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+
+from vit.errors import InputError
+from vit.params import Params, Settings, Shape
+
+
+class ModelCard(Settings):
+    params: Params
+    shape: Shape
+    classes: tuple[str, ...]  # none for a denoiser
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    @classmethod
+    def read(cls, path: Path | str) -> Self:
+        try:
+            with safe_open(path, "numpy") as file:
+                return cls.model_validate_json((file.metadata() or {}).get("card", ""))
+        except (SafetensorError, ValidationError):
+            raise InputError(f"{path} is damaged, or is not a model of vit-search.") from None
