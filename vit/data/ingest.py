@@ -54,7 +54,6 @@ def ingest(source: Source, parts: list[Part], folder: Path) -> None:
     def over_usable(function: Callable[[Picture], T], title: str) -> Iterator[tuple[int, T]]:
         wanted = np.flatnonzero(usable).tolist()
         pictures = compress(chain.from_iterable(part.images for part in parts), usable.tolist())
-        arrays = all(isinstance(part.images, np.ndarray) for part in parts)
         results = map_pictures(
             function, pictures, count=len(wanted), title=title, in_process=arrays
         )
@@ -67,6 +66,8 @@ def ingest(source: Source, parts: list[Part], folder: Path) -> None:
         check()
 
     check()
+    # Pixels that are already decoded would take longer to send to a worker than to handle here.
+    arrays = isinstance(next(chain.from_iterable(part.images for part in parts)), np.ndarray)
     shapes = [shape for _, shape in over_usable(native_shape, "Measuring images")]
     shape = choose_shape(shapes, source.options.image_size, source.notes)
 

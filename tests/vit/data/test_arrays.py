@@ -1,5 +1,6 @@
 import gzip
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -89,6 +90,29 @@ def test_faulty_arrays(npz, images, labels, message):
 def test_unknown_names_are_listed(npz, stack):
     with pytest.raises(InputError, match="first, second"):
         load(npz(first=stack(), second=LABELS))
+
+
+def test_arrays_that_are_not_needed_are_not_read(npz, stack):
+    path = npz(x=stack(), y=LABELS, file_names=LABELS.astype(object))
+    assert "file_names" in load(path).notes[0]
+    assert len(load(npz(x=stack(), y=LABELS.astype(object)), labelled=False).images) == 10
+
+
+@pytest.mark.parametrize("form", ["npz", "idx"])
+def test_arrays_need_not_fit_in_memory(root, cache, form):
+    images = np.arange(1_000).astype(np.uint8)[:, None, None] + np.zeros((112, 112), np.uint8)
+    if form == "npz":
+        np.savez_compressed(root / "set.npz", x=images.astype(np.float32))
+    else:
+        (root / "images-idx3-ubyte.gz").write_bytes(gzip.compress(idx(images)))
+    load(str(root), labelled=False, image_size=8)  # so that imports are not counted
+    tracemalloc.start()
+    data = load(str(root), labelled=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < images.nbytes / 2
+    assert np.array_equal(data.images[..., 0], images)
+    assert all(path.is_dir() for path in cache.iterdir())  # no unpacked copy is left
 
 
 def test_idx_files_packed_or_not(root, stack, check):

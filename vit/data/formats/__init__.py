@@ -1,5 +1,7 @@
 """The formats that --data reads from a path. A new one is a module here and a name in FORMATS."""
 
+import errno
+
 from vit.data.files import SUFFIXES
 from vit.data.formats import folders, idx, npz, parquet, table
 from vit.data.source import Part, Source, some
@@ -15,6 +17,8 @@ def read(source: Source) -> list[Part]:
     try:
         return _read(source)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise  # from unpacking into the cache, which reports it
         raise InputError(
             f"Cannot read {error.filename or source.path}: {error.strerror or error}. "
             "Check that it is complete and readable."

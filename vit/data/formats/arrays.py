@@ -1,9 +1,16 @@
 """Images and labels held as arrays, in whatever layout and range they were saved."""
 
-from collections.abc import Mapping
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BufferedIOBase
+from typing import IO
 
 import numpy as np
 
+from vit.data.cache import cache_folder
 from vit.data.decode import Pixels
 from vit.data.labels import label_names
 from vit.data.source import Part, Source, Split, some, split_named, words
@@ -14,14 +21,36 @@ LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
 CHANNELS = (1, 3, 4)
 
 
-def read_arrays(source: Source, arrays: Mapping[str, np.ndarray]) -> list[Part]:
+@dataclass(frozen=True)
+class Scaled:
+    """Makes one image at a time 8-bit, so that the array need not fit in memory."""
+
+    images: np.ndarray
+    scale: float
+
+    def __iter__(self) -> Iterator[Pixels]:
+        return (np.rint(image * np.float32(self.scale)).astype(np.uint8) for image in self.images)
+
+
+@contextmanager
+def unpacked(stream: IO[bytes] | BufferedIOBase) -> Iterator[str]:
+    """The name of a temporary copy of `stream`. A map of it outlives the name."""
+    with tempfile.NamedTemporaryFile(dir=cache_folder()) as copy:  # /tmp may itself be memory
+        shutil.copyfileobj(stream, copy)
+        copy.flush()
+        yield copy.name
+
+
+def read_arrays(
+    source: Source, arrays: Collection[str], read: Callable[[str], np.ndarray]
+) -> list[Part]:
     """Pair images with labels by names such as `x_train`, `val_labels` or `t10k-images`."""
     labels = [name for name in arrays if words(name) & LABEL_WORDS]
     images = [name for name in arrays if words(name) & IMAGE_WORDS and name not in labels]
     labelled = source.options.labelled
     if not labelled:
-        arrays = {name: arrays[name] for name in arrays if name not in labels}
-        images, labels = list(arrays) if len(arrays) == 1 else images, []
+        arrays = [name for name in arrays if name not in labels]
+        images, labels = arrays if len(arrays) == 1 else images, []
     parts, used = [], set()
     for split in (None, *Split):
         x, y = (
@@ -33,8 +62,8 @@ def read_arrays(source: Source, arrays: Mapping[str, np.ndarray]) -> list[Part]:
                 "Keep one for each split."
             )
         if x and (y or not labelled):
-            origin, stack = f"{source.path} ({some(x + y)})", arrays[x[0]]
-            names = _labels(origin, stack, arrays[y[0]]) if y else None
+            origin, stack = f"{source.path} ({some(x + y)})", np.asarray(read(x[0]))
+            names = _labels(origin, stack, read(y[0])) if y else None
             pixels = _eight_bit(origin, _channels_last(origin, stack))
             parts.append(
                 Part(
@@ -90,7 +119,7 @@ def _channels_last(origin: str, images: np.ndarray) -> np.ndarray:
     return layouts[0]
 
 
-def _eight_bit(origin: str, images: np.ndarray) -> Pixels:
+def _eight_bit(origin: str, images: np.ndarray) -> Pixels | Scaled:
     if images.dtype.kind not in "buif":
         raise InputError(f"{origin}: the images are of type {images.dtype}. Save them as uint8.")
     low, high = float(images.min(initial=0)), float(images.max(initial=0))
@@ -98,7 +127,7 @@ def _eight_bit(origin: str, images: np.ndarray) -> Pixels:
         scale = 255.0
     # Floats that peak just above 1 are not on a 0-255 scale: they would all come out black.
     elif low >= 0 and high <= 255 and (images.dtype.kind != "f" or high >= 16):
-        return images if images.dtype == np.uint8 else np.rint(images).astype(np.uint8)
+        return images if images.dtype == np.uint8 else Scaled(images, 1)
     elif images.dtype.kind == "u" and images.dtype.itemsize == 2:
         scale = 255 / 65535
     else:
@@ -106,4 +135,4 @@ def _eight_bit(origin: str, images: np.ndarray) -> Pixels:
             f"{origin}: the pixels run from {low:g} to {high:g}. "
             "Save them in 0-1 or 0-255, without normalising."
         )
-    return np.rint(images * np.float32(scale)).astype(np.uint8)
+    return Scaled(images, scale)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vit.data.formats.arrays import read_arrays
+from vit.data.formats.arrays import read_arrays, unpacked
 from vit.data.source import Part, Source
 from vit.errors import InputError
 
@@ -27,12 +27,16 @@ def read(source: Source, files: list[Path]) -> list[Part]:
         )
     # torchvision leaves each file both packed and unpacked: one name, read once.
     by_name = {file.name.removesuffix(".gz"): file for file in reversed(files)}
-    return read_arrays(source, {name: _array(file) for name, file in by_name.items()})
+    return read_arrays(source, by_name, lambda name: _array(by_name[name]))
 
 
 def _array(file: Path) -> np.ndarray:
     try:
-        content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        if file.suffix == ".gz":
+            with gzip.open(file) as stream, unpacked(stream) as copy:
+                content = np.memmap(copy, mode="r").data
+        else:
+            content = np.memmap(file, mode="r").data
         _, code, rank = struct.unpack_from(">HBB", content)
         shape = struct.unpack_from(f">{rank}I", content, 4)
         return np.frombuffer(content, TYPES[code], offset=4 + 4 * rank).reshape(shape)

@@ -2,11 +2,12 @@
 
 import zipfile
 import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from vit.data.formats.arrays import read_arrays
+from vit.data.formats.arrays import read_arrays, unpacked
 from vit.data.source import Part, Source, some
 from vit.errors import InputError
 
@@ -20,11 +21,18 @@ def read(source: Source, files: list[Path]) -> list[Part]:
         names = some(file.name for file in files)
         raise InputError(f"{source.path} holds several npz files: {names}. Point --data at one.")
     try:
-        with files[0].open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            arrays = {name: np.asarray(archive[name]) for name in archive}
+        with zipfile.ZipFile(files[0]) as archive:
+            arrays = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+            return read_arrays(source, arrays, partial(_array, archive))
+    except InputError:
+        raise
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"Cannot read {files[0]}: {error}. "
             "Save it again with numpy.savez, as arrays of numbers or text, not of objects."
         ) from error
-    return read_arrays(source, arrays)
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(f"{name}.npy") as member, unpacked(member) as file:
+        return np.lib.format.open_memmap(file, mode="r")  # refuses objects: nothing is unpickled
