@@ -15,9 +15,9 @@ from pipeline.errors import SearchFailed
 from pipeline.orchestration.worker import EngineLink, Site, WorkerDied
 from vit.cost import Cost
 from vit.data import Dataset
+from vit.training.defaults import suited_lanes
 from vit.training.job import Job, OutOfMemory
 
-SMALL_STEP = 2e11  # FLOPs. Below it, four lanes leave a large card idle between kernels.
 MOST_THREADS = 8  # a small model gains nothing from more
 
 
@@ -42,7 +42,7 @@ class Devices:
         """Decide how many trials like `job` share a card. Each core runs one."""
         self.most = None if self.gpu else wanted
         if self.gpu:
-            useful = 8 if cost.train_flops * job.params.batch_size < SMALL_STEP else 4
+            useful = suited_lanes(job.params, cost)
             self.lanes = wanted or min(useful, int(1 / max(self.call("need", job), 1e-6)))
 
     def capacity(self) -> int:

@@ -3,6 +3,9 @@
 import math
 from typing import Any
 
+from vit.cost import Cost
+from vit.params import Params
+
 WIDTHS = (256, 192, 128, 96, 64, 48, 32, 16)  # to fall back on when a model must be smaller
 
 
@@ -15,6 +18,11 @@ def suited_size(images: int, pixels: int, gpu: bool) -> dict[str, Any]:
     largest = 128 if not gpu else 512 if pixels <= 64 * 64 else 256
     batch_size = 2 ** int(math.log2(max(images / 16, 1)))  # 16 steps an epoch or more
     return {"dim": dim, "batch_size": min(max(batch_size, 8), largest)}
+
+
+def suited_lanes(params: Params, cost: Cost) -> int:
+    """Trials that it takes to keep a large card busy. Small steps leave more gaps to fill."""
+    return 8 if cost.train_flops * params.batch_size < 2e11 else 4
 
 
 def suited_epochs(steps_an_epoch: int, gpu: bool) -> int:
