@@ -113,6 +113,9 @@ class Options(RunOptions):
     equal: Annotated[Literal["epochs", "compute"], Lower] = Field(
         "epochs", description="What all trials get the same of."
     )
+    no_pruning: bool = Field(
+        False, description="Train every trial to its end, to compare them all."
+    )
     max_params: Quantity = Field(None, gt=0, description="The most weights a model may have: 500k.")
     max_flops: Quantity = Field(None, gt=0, description="The most FLOPs for one image: 50M.")
     warm_start: Path | None = Field(

@@ -49,7 +49,9 @@ def train(options: Options) -> "Summary | None":
     init = find_model(options.init) if options.init else None
     given = options.model_dump(exclude={"params", "init"}, exclude_unset=True)
     settings = _inherited(file, given) | given
-    search = flags.Options(**settings, space=str(file), trials=1, confirm=0, final_epochs=0)
+    search = flags.Options(
+        **settings, space=str(file), trials=1, confirm=0, final_epochs=0, no_pruning=True
+    )
     if init:
         request = _fitting(request, init)
     if not search.out:

@@ -32,11 +32,11 @@ def estimate(dropping: np.ndarray, plain: np.ndarray, one_image: float = 1.0) ->
     might differ on the next.
     """
     (seeds, images), by_image = dropping.shape, dropping.mean(0) - plain.mean(0)
-    seed_terms = [arm.mean(1).var(ddof=1) / seeds for arm in (dropping, plain)]
-    variance = sum(seed_terms) + by_image.var() / max(images - 1, 1) + 2 * (one_image / images) ** 2
-    uncertain = sum(term**2 for term in seed_terms) / (seeds - 1)  # Satterthwaite
-    freedom = min(variance**2 / uncertain if uncertain else math.inf, max(images - 1, 1))
-    margin = stdtrit(freedom, (1 + CONFIDENCE) / 2) * math.sqrt(variance)
+    of_seeds = np.array([arm.mean(1).var(ddof=1) / seeds for arm in (dropping, plain)])
+    of_images = by_image.var() / max(images - 1, 1) + 2 * (one_image / images) ** 2
+    welch = (seeds - 1) * of_seeds.sum() ** 2 / np.square(of_seeds).sum() if of_seeds.any() else 1
+    t_seeds, t_images = stdtrit([welch, max(images - 1, 1)], (1 + CONFIDENCE) / 2)
+    margin = math.sqrt(t_seeds**2 * of_seeds.sum() + t_images**2 * of_images)
     difference = by_image.mean()
     return Effect(
         dropping=dropping.mean(),

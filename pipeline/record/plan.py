@@ -52,7 +52,15 @@ class DataFacts(Settings):
 
 class Plan(Settings):
     # Flags that are fixed for good, under the same names here
-    FLAGS: ClassVar = ("epochs", "seed", "objective", "equal", "max_params", "max_flops")
+    FLAGS: ClassVar = (
+        "epochs",
+        "seed",
+        "objective",
+        "equal",
+        "no_pruning",
+        "max_params",
+        "max_flops",
+    )
 
     format: int = FORMAT
     # Finds its MLflow experiment
@@ -65,6 +73,7 @@ class Plan(Settings):
     seed: int
     objective: Literal["clean", "robust"]
     equal: Literal["epochs", "compute"]
+    no_pruning: bool
     max_params: float | None
     max_flops: float | None
     trials: int  # when neither --trials nor --time is given

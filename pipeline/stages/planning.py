@@ -68,7 +68,7 @@ def make_plan(
             epochs=epochs,
             epoch_size=epoch_size,
             eval_size=epoch_size and max(epoch_size // 4, FEWEST_SCORED),
-            rungs=rungs_for(epochs),
+            rungs=() if options.no_pruning else rungs_for(epochs),
             **options.model_dump(include=set(Plan.FLAGS) - {"epochs"}),
         )
 
@@ -87,7 +87,9 @@ def make_plan(
 
 def _images_a_trial(options: Options, pace: Pace) -> float:
     """That a whole trial can train on, so that enough trials and the confirm stage fit."""
-    trials = max(SURVIVAL * (options.trials or FEWEST_TRIALS), pace.devices)
+    trials = max(
+        (1 if options.no_pruning else SURVIVAL) * (options.trials or FEWEST_TRIALS), pace.devices
+    )
     confirming = max(2 * options.confirm, pace.devices) if options.confirm else 0
     return choosing_share(options) * pace.images * pace.devices / (trials + confirming)
 

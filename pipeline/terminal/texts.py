@@ -16,6 +16,8 @@ from search_spaces.space import DROP_DETAILS
 from vit.data import Dataset
 from vit.params import Params
 
+USUAL_PATCHES = (2, 4, 8, 16, 32)  # a dry run prices these beside the searched ones
+
 
 def shown(metric: str, value: float | None) -> str:
     if value is None:
@@ -53,20 +55,20 @@ def dry_run(plan: Plan, options: Options) -> list[RenderableType]:
     fixed = baseline.model_dump(exclude={*plan.space.dimensions, *DROP_DETAILS})
 
     searched, tokens = plan.space.values_of("patch_size"), tokens_by_patch_size(plan.data.shape)
-    sizes = {*searched, *(n for n in (2, 4, 8, 16, 32) if 1 < tokens.get(n, 0) <= MOST_TOKENS)}
+    sizes = {*searched, *(n for n in USUAL_PATCHES if 1 < tokens.get(n, 0) <= MOST_TOKENS)}
     by_size = {
         size: plan.cost(baseline.model_copy(update={"patch_size": size}))
         for size in sorted(sizes, reverse=True)
     }
-    least = by_size[max(sizes)]
+    unit = by_size[max(sizes & set(USUAL_PATCHES) or sizes)]
     costs = _table("patch", "searched", "tokens", "attention pairs", "FLOPs an image", "weights")
     for size, cost in by_size.items():
         costs.add_row(
             str(size),
             "yes" if size in searched else "no",
             f"{cost.tokens:,}",
-            f"{cost.attention_pairs:,} ({cost.attention_pairs / least.attention_pairs:,.0f}x)",
-            f"{cost.flops / 1e6:,.1f} M ({cost.flops / least.flops:,.0f}x)",
+            f"{cost.attention_pairs:,} ({_times(cost.attention_pairs / unit.attention_pairs)})",
+            f"{cost.flops / 1e6:,.1f} M ({_times(cost.flops / unit.flops)})",
             f"{cost.weights:,}",
         )
     timed = [
@@ -134,6 +136,10 @@ def conclusion(
 
 def _relevant(params: Params) -> dict[str, object]:
     return params.model_dump(exclude=set(DROP_DETAILS) if params.drop_type == "none" else None)
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:.2g}x"
 
 
 def _settings(values: dict[str, object]) -> str:

@@ -101,7 +101,7 @@ def test_a_space_is_used_up_exactly(journal, digits, tmp_path):
 
 
 def test_little_time_shortens_epochs_and_much_time_allows_fine_patches(digits):
-    data = replace(digits, images=np.zeros((1, 32, 32, 3), np.uint8), train=np.arange(45_000))
+    data = replace(digits, images=np.zeros((1, 32, 32, 3), np.uint8), train=np.zeros(45_000, int))
 
     def plan_with(images):
         return make_plan(Options(time=60), data, read_space("default"), True, Pace(images, 1))

@@ -9,6 +9,7 @@ from urllib.request import Request, urlopen
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 from pipeline.predict import as_text
 from tests.pipeline.harness import TINY, Workshop, free_port, serving
@@ -80,15 +81,15 @@ def test_a_cell_is_never_a_formula():
 
 def test_train_goes_on_from_saved_weights_at_another_size(finished, tmp_path):
     shop, params = Workshop(tmp_path), finished.out / "best/params.yaml"
-    flags = [params, "--init", finished.out, "--image-size", 12, "--out", shop.out]
+    flags = [params, "--init", finished.out, "--image-size", 12, "--seed", 5, "--out", shop.out]
     assert "12 epochs" in shop.run(*flags, "--dry-run", command="train")
     shop.run(*flags, "--epochs", 2, command="train")
     [trial] = shop.trials()
     assert trial.params.model_dump() == finished.summary["best"]["params"]
     assert shop.summary["data"]["shape"] == [12, 12, 1]
-    assert (
-        trial.history[0]["train_loss"] < finished.trials("final")[0].history[0]["train_loss"] - 0.3
-    )
+    old, new = (load_file(each.out / "best/model.safetensors") for each in (finished, shop))
+    assert (len(old["positions.table"]), len(new["positions.table"])) == (4, 9)
+    assert np.corrcoef(old["embed.weight"].ravel(), new["embed.weight"].ravel())[0, 1] > 0.99
     assert "must be one value" in shop.run("space.yaml", command="train", status=2)
 
 

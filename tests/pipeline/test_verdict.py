@@ -37,7 +37,9 @@ def test_an_effect_that_is_not_there_is_claimed_at_most_5_percent_of_the_time(
 
 def test_the_validation_images_would_flatter_the_leader():
     rng = np.random.default_rng(0)
-    assert np.mean([simulate(rng, 5, 300, 0, candidates=48)[0].low > 0 for _ in range(500)]) > 0.08
+    runs = [[each.difference for each in simulate(rng, 3, 300, 0)] for _ in range(500)]
+    on_validation, on_test = np.mean(runs, axis=0)
+    assert on_validation > 0.006 > 0.003 > abs(on_test)
 
 
 def test_a_real_effect_is_found():

@@ -14,7 +14,12 @@ def augmented(digits):
 
     def apply(**settings):
         augment, generator = Augment(Recipe(**settings), data), torch.Generator().manual_seed(0)
-        return augment(as_pixels(data.images[rows]), data.labels[rows], augment.draw(len(rows), generator), generator)
+        return augment(
+            as_pixels(data.images[rows]),
+            data.labels[rows],
+            augment.draw(len(rows), generator),
+            generator,
+        )
 
     apply.plain = data.normalise(as_pixels(data.images[rows]))
     return apply
@@ -54,7 +59,9 @@ def test_mixed_labels_follow_the_mixed_pixels(digits):
         -1, 8, 8, 1
     )  # as grey as its label
     augment, generator = Augment(Recipe(augment="none", mix=1), data), torch.Generator()
-    images, shares = augment(as_pixels(data.images[rows]), data.labels[rows], augment.draw(400, generator), generator)
+    images, shares = augment(
+        as_pixels(data.images[rows]), data.labels[rows], augment.draw(400, generator), generator
+    )
     grey = (images.mean((1, 2, 3)) * digits.std[0] + digits.mean[0]) * 255
     torch.testing.assert_close(shares @ torch.arange(10.0), grey, atol=1e-3, rtol=0)
     assert (shares.amax(1) < 1).float().mean() > 0.7

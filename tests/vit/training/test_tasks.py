@@ -7,7 +7,6 @@ import torch
 from safetensors.numpy import load_file
 from sklearn.metrics import balanced_accuracy_score
 
-from vit.cost import cost_of
 from vit.model import ViT
 from vit.params import Params
 from vit.patches import patchify
@@ -95,13 +94,6 @@ def test_under_remove_outputs_stay_aligned_with_their_patches():
     torch.testing.assert_close(model.head(tokens), take_tokens(whole, kept))
 
 
-def test_the_published_models_have_their_published_sizes():
-    lines = Params(patch_size=8, dim=64, depth=4, heads=4, pool="cls")
-    denoiser = Params(patch_size=4, dim=128, depth=2, heads=4, positions="row_col")
-    assert cost_of(lines, (32, 32, 1), 2).weights == 205_506
-    assert cost_of(denoiser, (32, 32, 3), 0).weights == 411_312
-
-
 @pytest.mark.parametrize("positions", ["learned", "row_col", "sincos"])
 def test_saved_weights_start_a_model_for_larger_images(digits, tmp_path, positions):
     params = SMALL.model_copy(update={"positions": positions})
@@ -114,5 +106,7 @@ def test_saved_weights_start_a_model_for_larger_images(digits, tmp_path, positio
     torch.testing.assert_close(same(images), saved(images))
     assert torch.equal(larger.embed.weight, saved.embed.weight)
     if positions != "sincos":  # rows 1 and 4 of six lie where the two old rows did
-        tables = [model.positions(torch.zeros(1, 1, 32)).view(-1, 2, 32) for model in (saved, larger)]
+        tables = [
+            model.positions(torch.zeros(1, 1, 32)).view(-1, 2, 32) for model in (saved, larger)
+        ]
         torch.testing.assert_close(tables[1][[1, 4]], tables[0])

@@ -1,0 +1,159 @@
+"""Images a second on one GPU: our lanes beside compiled timm, with the same model and optimiser.
+
+python -m benchmarks.throughput [--seconds 2] [--shapes table others]
+"""
+
+import argparse
+import multiprocessing
+import os
+import random
+import time
+from multiprocessing.connection import Connection
+from statistics import geometric_mean
+
+import torch
+
+from benchmarks import timm_peer
+from benchmarks.bare_engine import noise_images, steady_speed
+from benchmarks.reporting import print_table
+from search_spaces import read_space
+from search_spaces.fitting import fit_space
+from vit.cost import cost_of
+from vit.params import Params
+from vit.training.defaults import suited_lanes
+from vit.training.device import Backend
+from vit.training.feed import DeviceData
+from vit.training.job import Job
+
+Case = tuple[int, Params]  # the images' side, and the model
+COMMON = {"pool": "cls", "optimizer": "adamw", "augment": "crop", "flip": True, "lr": 1e-3}
+PROCESSES = 6
+IMAGE_BYTES = 140_000_000  # as many as CIFAR-10's training images have
+
+
+def case(side: int, dim: int, depth: int, heads: int, patch: int, batch: int) -> Case:
+    shape = {"dim": dim, "depth": depth, "heads": heads, "patch_size": patch, "batch_size": batch}
+    return side, Params.model_validate(COMMON | shape)
+
+
+def table_cases() -> list[Case]:
+    return [
+        case(32, 64, 4, 4, 8, 64),
+        case(32, 128, 6, 2, 4, 256),
+        *(case(32, 256, 6, 4, patch, 256) for patch in (8, 4, 2)),
+    ]
+
+
+def other_cases() -> list[Case]:
+    """Larger images, and three draws from the `full` space among the drop types that timm has."""
+    space = fit_space(read_space("full"), (32, 32, 3), {}, fine=True)
+    draws = (
+        each for each in space.shuffled(random.Random(0)) if each["drop_type"] in ("none", "remove")
+    )
+    uncapped = COMMON | {"max_drop": 1.0, "min_keep": 1}
+    drawn = [(32, Params.model_validate(next(draws) | uncapped)) for _ in range(3)]
+    return [*drawn, case(64, 192, 6, 3, 8, 256), case(224, 384, 6, 6, 16, 128)]
+
+
+def peer(pipe: Connection, side: int, params: Params, mode: str) -> None:
+    """Compiles, says so, and then trains for as many seconds as it is told, again and again."""
+    torch.backends.cudnn.benchmark = True
+    count = IMAGE_BYTES // (3 * side**2)
+    images = torch.randint(256, (count, side, side, 3), dtype=torch.uint8, device="cuda")
+    labels = torch.randint(10, (count,), device="cuda")
+    model = timm_peer.build(params, (side, side, 3), 10).cuda()
+    optimiser = timm_peer.adamw(model, params)
+    torch._dynamo.mark_static_address(images)  # or a CUDA graph would copy them at each step
+
+    @torch.compile(mode=mode)
+    def forward(rows: torch.Tensor) -> torch.Tensor:
+        return timm_peer.loss_of(model, timm_peer.crop_and_flip(images, rows), labels[rows])
+
+    def steps(number: int) -> int:
+        for rows in torch.randint(count, (number, params.batch_size), device="cuda"):
+            optimiser.zero_grad()
+            forward(rows.clone()).backward()
+            optimiser.step()
+        return number * params.batch_size
+
+    steps(8)
+    torch.cuda.synchronize()
+    pipe.send(None)
+    while seconds := pipe.recv():
+        done, start = 0, time.perf_counter()
+        while time.perf_counter() - start < seconds:
+            done += steps(4)
+        torch.cuda.synchronize()
+        pipe.send((done, start, time.perf_counter()))
+
+
+def start_peers(one: Case, modes: list[str]) -> list[Connection]:
+    context, pipes = multiprocessing.get_context("forkserver"), []
+    context.set_forkserver_preload(["benchmarks.timm_peer", "torch._inductor.compile_fx"])
+    for mode in modes:
+        ours, theirs = context.Pipe()
+        context.Process(target=peer, args=(theirs, *one, mode), daemon=True).start()
+        pipes.append(ours)
+    return pipes
+
+
+def peer_speed(pipes: list[Connection], seconds: float) -> float:
+    for pipe in pipes:
+        pipe.send(seconds)
+    images, starts, ends = zip(*(pipe.recv() for pipe in pipes), strict=True)
+    return sum(images) / (max(ends) - min(starts))
+
+
+def our_speed(side: int, params: Params, seconds: float) -> tuple[int, float]:
+    backend, lanes = (
+        Backend.best(gpu=True),
+        suited_lanes(params, cost_of(params, (side, side, 3), 10)),
+    )
+    data = DeviceData(noise_images(side, IMAGE_BYTES // (3 * side**2)), backend.device)
+    speed = steady_speed(
+        Job(params=params, epochs=10_000, refit=True), data, backend, lanes, seconds
+    )
+    torch.cuda.empty_cache()
+    return lanes, speed
+
+
+def compare(cases: list[Case], seconds: float) -> None:
+    # One process of each kind compiles first, side by side; the rest find the result in the cache.
+    firsts = [start_peers(one, ["reduce-overhead", "default"]) for one in cases]
+    for pipe in (pipe for pipes in firsts for pipe in pipes):
+        pipe.recv()
+    rows, ratios = [], []
+    for (side, params), (graphed, single) in zip(cases, firsts, strict=True):
+        more = start_peers((side, params), ["default"] * (PROCESSES - 1))
+        our_speed(side, params, 0.01)  # compiles our kernels meanwhile
+        for pipe in more:
+            pipe.recv()
+        theirs = [peer_speed(pipes, seconds) for pipes in ([single], [single, *more], [graphed])]
+        lanes, ours = our_speed(side, params, seconds)
+        for pipe in (graphed, single, *more):
+            pipe.send(0)
+        ratios.append(ours / max(theirs))
+        speeds = [f"{speed / 1000:.1f}" for speed in (*theirs, ours)]
+        rows.append([describe(side, params), *speeds, lanes, f"{ratios[-1]:.2f}"])
+    header = ["px: dim, depth, heads, patch, batch", "timm, 1 process", f"{PROCESSES} processes"]
+    print_table([*header, "1 with CUDA graphs", "ours", "lanes", "ratio to the best"], rows)
+    print(f"\nThousand images a second. Geometric mean of the ratios: {geometric_mean(ratios):.2f}")
+
+
+def describe(side: int, params: Params) -> str:
+    shape = [params.dim, params.depth, params.heads, params.patch_size, params.batch_size]
+    notes = [f"remove {params.drop_prob}"] * (params.drop_type == "remove")
+    notes += [f"dropout {params.dropout}"] * bool(params.dropout)
+    return f"{side}: {', '.join(map(str, [*shape, *notes]))}"
+
+
+if __name__ == "__main__":
+    groups = {"table": table_cases, "others": other_cases}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--shapes", nargs="+", choices=groups, default=list(groups))
+    flags = parser.parse_args()
+    os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"  # as a GPU worker sets it
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # the processes fill the cores already
+    for name in flags.shapes:
+        compare(groups[name](), flags.seconds)

@@ -1,0 +1,1 @@
+"""Experiments on the same engine. docs/experiments.md has their results."""
