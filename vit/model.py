@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
 from vit.ops import PLAIN, Ops
+from vit.ops.plain import linear
 from vit.params import Params, Shape
 from vit.patches import patchify, unpatchify
 from vit.positions import Positions
@@ -102,7 +103,7 @@ class ViT(nn.Module):
             mixed = ops.attend(
                 normed, block.qkv.weight, block.qkv.bias, params.heads, queries, gate
             )
-            branch = F.linear(mixed, block.proj.weight)
+            branch = linear(mixed, block.proj.weight)
             x, normed = self._join(x, branch, block.proj.bias, block.mlp_norm, index)
             branch = ops.mlp(normed, block.up.weight, block.up.bias, block.down_weight)
             x, normed = self._join(x, branch, block.down_bias, norms[index + 1], index)

@@ -8,6 +8,16 @@ NORM_EPS = 1e-6
 BETA1, BETA2, ADAM_EPS = 0.9, 0.99, 1e-8
 
 
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear` on (B, T, D). On a CPU it is put as a 1x1 convolution, which PyTorch gives to
+    oneDNN. Matrix products go to MKL, which runs at half the speed on AMD's processors.
+    """
+    if not x.is_cpu:
+        return F.linear(x, weight, bias)
+    planes = x.unsqueeze(2).permute(0, 3, 1, 2)  # (B, D, T, 1), with channels last
+    return F.conv2d(planes, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(2)
+
+
 def add_norm(
     x: Tensor,
     branch: Tensor | None,
@@ -29,8 +39,9 @@ def attend(
 
     `gate` (B, heads, queries, T) multiplies the attention weights.
     """
-    q, k, v = F.linear(x, weight, bias).unflatten(2, (3, heads, -1)).unbind(2)
-    q, k, v = (part.transpose(1, 2) for part in (q[:, :queries], k, v))  # (B, heads, T, size)
+    q, k, v = linear(x, weight, bias).unflatten(2, (3, heads, -1)).unbind(2)
+    q = q if queries == x.shape[1] else q[:, :queries]  # a slice's gradient costs a copy
+    q, k, v = (part.transpose(1, 2) for part in (q, k, v))  # (B, heads, T, size)
     if gate is None and x.is_cpu:  # on a GPU its backward pass is not repeatable
         mixed = F.scaled_dot_product_attention(q, k, v)
     else:
@@ -41,7 +52,7 @@ def attend(
 
 def mlp(x: Tensor, up: Tensor, bias: Tensor, down: Tensor) -> Tensor:
     """(B, T, D) -> (B, T, D), with `up` and `down` both (hidden, D)."""
-    return F.gelu(F.linear(x, up, bias)) @ down
+    return linear(F.gelu(linear(x, up, bias)), down.T)
 
 
 def adamw(

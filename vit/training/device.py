@@ -1,5 +1,7 @@
 """How a device trains."""
 
+import ctypes
+import platform
 from dataclasses import dataclass
 
 import torch
@@ -32,3 +34,11 @@ class Backend:
         precision = "bf16" if self.dtype == torch.bfloat16 else "float32"
         name = torch.cuda.get_device_name(self.device)
         return f"{name}, {precision}, {self.ops.name}, CUDA graphs"
+
+
+def keep_freed_memory() -> None:
+    """glibc gives large tensors back to the system, and each step then faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_max = ctypes.CDLL(None).mallopt, -1, -4
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_max, 0)

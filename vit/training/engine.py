@@ -15,7 +15,7 @@ import torch
 
 from vit.cost import cost_of
 from vit.data import Dataset
-from vit.training.device import Backend
+from vit.training.device import Backend, keep_freed_memory
 from vit.training.exam import examine
 from vit.training.feed import DeviceData
 from vit.training.job import Assignment, Job, Metrics, OutOfMemory, Progress
@@ -37,6 +37,8 @@ class Engine:
         if backend.is_gpu:
             torch.cuda.synchronize()  # lanes don't wait for the stream that copied the data
             self.memory = USABLE_MEMORY * torch.cuda.mem_get_info()[0]
+        else:
+            keep_freed_memory()
         self._free_lanes: list[Lane] = []
         self._finished = 0
         self._runs: dict[Path, Run] = {}
