@@ -20,7 +20,7 @@ def choose_tokens(
         return torch.zeros_like(eligible)
     chance, count = dropping.quota(eligible.sum(1, keepdim=True, dtype=torch.float64))
     draws = torch.rand(eligible.shape, generator=generator, device=eligible.device)
-    priority = draws.where(eligible, torch.inf)
+    priority = draws.masked_fill(~eligible, torch.inf)
     if dropping.drop_type != "remove":
         count = count.minimum((priority < chance).sum(1, keepdim=True))
     if dropping.drop_pattern == "block":

@@ -62,11 +62,10 @@ def forward_kernel(
     t = _tanh(h * (0.7978846 + 0.0356774 * square), xs.dtype.element_ty == tl.bfloat16)
     share = 0.5 + 0.5 * t
     tl.store(hidden + at, h * share, inside)
-    if slopes is not None:
-        slope = share + h * (1 - t * t) * (0.3989423 + 0.0535161 * square)
-        # Adding 2**23 rounds to a whole number and leaves it in the low bits.
-        byte = (slope * SLOPE_STEPS + (SLOPE_ZERO + 8388608.0)).to(tl.int32, bitcast=True)
-        tl.store(slopes + at, byte.to(tl.uint8), inside)
+    slope = share + h * (1 - t * t) * (0.3989423 + 0.0535161 * square)
+    # Adding 2**23 rounds to a whole number and leaves it in the low bits.
+    byte = (slope * SLOPE_STEPS + (SLOPE_ZERO + 8388608.0)).to(tl.int32, bitcast=True)
+    tl.store(slopes + at, byte.to(tl.uint8), inside)
 
 
 @triton.jit(do_not_specialize=["rows"])

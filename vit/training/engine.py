@@ -101,7 +101,10 @@ class Engine:
     async def images_a_second(self, job: Job, seconds: float) -> float:
         """How fast `job` trains, timed for about `seconds`."""
         with _memory_errors():
-            run = self._start(job.model_copy(update={"epochs": 1000, "refit": True}))
+            still = job.params.model_copy(update={"lr": 0.0})  # so that it cannot diverge
+            run = self._start(
+                job.model_copy(update={"params": still, "epochs": 1000, "refit": True})
+            )
             marks = []
             try:
                 for length in (0.1, seconds):  # the first stretch compiles and warms up
