@@ -8,6 +8,7 @@ from pipeline.stages import shares
 from pipeline.stages.final_recipe import final_params
 from pipeline.stages.policy import Policy
 from pipeline.stages.session import Session
+from vit.training.defaults import suited_threads
 from vit.training.job import Job
 
 LONGER = 4  # than a search trial, without --time
@@ -48,6 +49,9 @@ def _reusable(session: Session, winner: Trial) -> Trial | None:
 def _job(session: Session, winner: Trial) -> Job:
     options, plan = session.options, session.plan
     images, searched = plan.data.train + plan.data.val, session.journal.trials("search")
+    threads = suited_threads(
+        winner.params, plan.cost(winner.params), session.devices.threads_alone()
+    )
 
     def job_for(passes: float) -> Job:
         epochs = math.ceil(passes) if passes < 20 else int(passes)
@@ -58,7 +62,7 @@ def _job(session: Session, winner: Trial) -> Job:
             objective=winner.job.objective,
             epoch_size=max(round(passes * images / epochs), 1) if epochs > passes else None,
             refit=True,
-            threads=session.devices.threads_alone(),
+            threads=threads,
         )
 
     if not options.time:  # more trials never shorten the model that a search already had

@@ -56,6 +56,7 @@ def make_plan(
             # Nobody has told us which changes keep the labels of a user's own images.
             searched.setdefault("augment", Choice(values=("vary", "none")))
     fine = gpu and (not pace or pace.images >= FINE_EPOCHS * images)
+    warm_starts = _best_settings(options.warm_start) if options.warm_start else []
 
     def plan_at(dim: int) -> Plan:
         return Plan(
@@ -63,7 +64,7 @@ def make_plan(
             data=DataFacts.of(data),
             request=request,
             space=fit_space(searched, data.shape, defaults | {"dim": dim}, fine),
-            warm_starts=_best_settings(options.warm_start) if options.warm_start else [],
+            warm_starts=warm_starts,
             trials=24 if gpu else 16,
             epochs=epochs,
             epoch_size=epoch_size,

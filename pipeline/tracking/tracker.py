@@ -47,13 +47,8 @@ class Tracker:
     def __init__(
         self, uri: str, folder: Folder, plan: Plan, journal: Journal, say: Callable[[str], None]
     ) -> None:
-        self.uri, self._folder, self._plan, self._journal, self._say = (
-            uri,
-            folder,
-            plan,
-            journal,
-            say,
-        )
+        self.uri, self._say = uri, say
+        self._folder, self._plan, self._journal = folder, plan, journal
         self.experiment_id: str | None = None
         self.run_ids: dict[str, str] = {}  # by the trial's uid
         self.model_uri: str | None = None

@@ -25,6 +25,11 @@ def suited_lanes(params: Params, cost: Cost) -> int:
     return 8 if cost.train_flops * params.batch_size < 2e11 else 4
 
 
+def suited_threads(params: Params, cost: Cost, cores: int) -> int:
+    """For a trial that has the CPU to itself. Threads with little to do only wait for each other."""
+    return max(min(cores, cost.train_flops * params.batch_size // 2_000_000_000), 1)
+
+
 def suited_epochs(steps_an_epoch: int, gpu: bool) -> int:
     """For a search trial: enough steps to rank configurations, and no more than a CPU can bear."""
     steps, fewest, most = (1_000, 27, 90) if gpu else (300, 6, 27)
