@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from vit.params import Settings
 
@@ -50,6 +50,13 @@ class DataOptions(Settings):
     label_column: str | None = Field(
         None, title="NAME", description="A table's column of labels, if that is ambiguous."
     )
+
+    @field_validator("data")
+    @staticmethod
+    def _name_in_any_case(data: str) -> str:
+        from vit.data.named import NAMED_SETS
+
+        return data.lower() if data.lower() in NAMED_SETS and not Path(data).exists() else data
 
     @staticmethod
     def of(options: "DataOptions") -> "DataOptions":

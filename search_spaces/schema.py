@@ -20,6 +20,7 @@ Request = dict[str, Dimension | Literal["auto"]]  # a space as written, before i
 
 def read_space(source: str) -> Request:
     path = PRESETS.get(source, Path(source).expanduser())
+    path = path if path.exists() else PRESETS.get(source.lower(), path)
     if not path.exists():
         hint = did_you_mean(source, PRESETS)
         raise InputError(f"--space {source!r} is neither a file nor a preset. {hint}")

@@ -33,7 +33,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"larger than the limit of {MOST_BYTES // 1024} KiB")
-        text = path.read_text(encoding="utf-8-sig").expandtabs(4)
+        text = path.read_text(encoding="utf-8-sig").expandtabs(4).replace("\xa0", " ")
         _check_nesting(text)
         content = yaml.load(text, _Loader)
     except OSError as error:

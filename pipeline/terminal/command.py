@@ -88,6 +88,9 @@ def _read_config(model: type[BaseModel], path: Path) -> dict[str, Any]:
     for name in written.keys() - model.model_fields.keys():
         raise InputError(f"{path}: {name} is not a flag. {did_you_mean(name, model.model_fields)}")
     unset = ("", "~", "null", "Null", "NULL", "None")
+    for name, value in written.items():
+        if value in unset and model.model_fields[name].default is not None:
+            raise InputError(f"{path}: {name} has no value. Give one, or leave the line out.")
     return {name: value for name, value in written.items() if value not in unset}
 
 

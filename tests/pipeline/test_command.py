@@ -35,10 +35,13 @@ def test_a_bad_flag_is_named_with_its_rule(flags, message):
 def test_flags_win_over_a_config_file(tmp_path):
     config = tmp_path / "config.yaml"
     config.write_bytes(
-        b"\xef\xbb\xbfdata: lines\r\nFinal-Epochs: 3\r\ntrials: 5\r\ntime: 2m\r\nlimit:\r\n"
+        b"\xef\xbb\xbfdata: Lines\r\nFinal-Epochs: 3\r\ntrials: 5\r\ntime: 2m\r\nlimit:\r\n"
     )
     options = parse(Options, "search", ["--config", str(config), "--trials", "7"])
     assert options == Options(data="lines", final_epochs=3, trials=7, time=120)
+    config.write_text("data:")
+    with pytest.raises(InputError, match="data has no value"):
+        parse(Options, "search", ["--config", str(config)])
     config.write_text("trails: 5")
     with pytest.raises(InputError, match="Did you mean trials"):
         parse(Options, "search", ["--config", str(config)])

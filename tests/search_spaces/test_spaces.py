@@ -32,6 +32,7 @@ def read(tmp_path):
         CLEAN.replace("none", "None"),
         CLEAN.replace("none", "null"),
         CLEAN.upper(),
+        CLEAN.replace(": ", ":\xa0"),
         CLEAN.replace("false", "no").replace("drop_type", "drop-type"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         '{\n\t"lr": {"low": 1e-4, "high": 0.01, "log": true},\n\t"drop_type": [null, "mask"], "flip": false}',
