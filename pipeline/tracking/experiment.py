@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from mlflow import MlflowClient
+from mlflow.entities import Experiment as Stored
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from pipeline.record.folder import Folder, to_yaml
@@ -16,6 +17,7 @@ from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
 from pipeline.tracking.layout import experiment_tags
 from pipeline.tracking.model import log_model
+from vit.training.job import Metrics
 
 # KILLED shows a red cross, which a pruned trial has not earned.
 STATUS = {"running": "RUNNING", "failed": "FAILED", "diverged": "FAILED", "interrupted": "KILLED"}
@@ -33,6 +35,12 @@ def connect(uri: str) -> MlflowClient:
     client = MlflowClient(uri)
     client.search_experiments(max_results=1)
     return client
+
+
+def find_searches(client: MlflowClient, search_id: str | None = None) -> list[Stored]:
+    """The experiment of one search, or those of all, newest first."""
+    wanted = f"tags.search_id LIKE '{search_id or '%'}'"
+    return client.search_experiments(filter_string=wanted, order_by=["creation_time DESC"])
 
 
 class Experiment:
@@ -55,7 +63,7 @@ class Experiment:
             metrics = [
                 Metric(name, value, _milliseconds(trial.started, each["seconds"]), epoch)
                 for epoch, each in enumerate(epochs, first + 1)
-                for name, value in (each | {"epoch": epoch}).items()
+                for name, value in self._objective_first(each | {"epoch": epoch})
             ]
             self.client.log_batch(logged.run_id, metrics)
             logged.epochs = first + len(epochs)
@@ -68,10 +76,15 @@ class Experiment:
     def publish(self, summary: Summary, model: Trial) -> str:
         """Add the verdict, the report and the model. Returns the model's URI."""
         run_id = self.logged[model.uid].run_id
-        for name, value in experiment_tags(self.plan, summary).items():
+        run_page = f"#/experiments/{self.id}/runs/{run_id}"
+        for name, value in experiment_tags(self.plan, summary, run_page).items():
             self.client.set_experiment_tag(self.id, name, value)
         self.client.log_artifact(run_id, str(self.folder.report))
         return log_model(self.client, run_id, self.folder.model_of(model), self.plan.data)
+
+    def _objective_first(self, metrics: Metrics) -> list[tuple[str, float]]:
+        """Compare opens on the metric that was logged first."""
+        return sorted(metrics.items(), key=lambda item: item[0] != self.plan.metric)
 
     def _begin(self, trial: Trial) -> _Logged:
         tags = {
@@ -89,12 +102,14 @@ class Experiment:
         """Parameters, outcome, cost, artifacts and status."""
         job, ended = trial.job, trial.ended or datetime.now()
         params = trial.params.model_dump() | {"epochs": job.epochs, "seed": job.seed}
+        if trial.params.drop_type == "none":  # or tables and plots would show the unused default
+            params["drop_prob"] = 0.0
         totals = costs(self.plan, trial) | (trial.test or {}) if trial.ended else {}
         self.client.log_batch(
             run_id,
             # A row that is logged again with the same time and step is stored once.
             [
-                Metric(name, value, _milliseconds(ended), len(trial.history))
+                Metric(name, round(value, 5), _milliseconds(ended), len(trial.history))
                 for name, value in totals.items()
             ],
             [Param(name, str(value)) for name, value in params.items()],
@@ -114,7 +129,7 @@ class Experiment:
         )
 
     def _find(self) -> str | None:
-        found = self.client.search_experiments(filter_string=f"tags.search_id = '{self.plan.id}'")
+        found = find_searches(self.client, self.plan.id)
         return found[0].experiment_id if found else None
 
     def _create(self, uri: str) -> str:

@@ -1,8 +1,54 @@
-"""How a search's experiment looks in the MLflow UI."""
+"""How a search's experiment looks in the MLflow UI. Imports no MLflow."""
+
+import json
 
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
+from pipeline.terminal.texts import shown
+
+VIEW = "leaderboard"
 
 
-def experiment_tags(plan: Plan, summary: Summary | None) -> dict[str, str]:
-    return {"mlflow.note.content": summary.verdict.sentence} if summary and summary.verdict else {}
+def leaderboard_link(server: str, experiment_id: str) -> str:
+    """An experiment's plain link would open a GenAI page with no runs."""
+    view = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?{view}"
+
+
+def experiment_tags(plan: Plan, summary: Summary | None, run_page: str = "") -> dict[str, str]:
+    """`run_page` is the address of the run that holds the model and the report."""
+    return {
+        f"mlflow.sharedViewState.{VIEW}": _leaderboard(plan),
+        "mlflow.note.content": _note(plan, summary, run_page),
+    }
+
+
+def _leaderboard(plan: Plan) -> str:
+    """The format is internal to MLflow's UI, so a browser test pins it."""
+    others = ["val_acc", "stress_acc"] if plan.data.classes else []
+    columns = {
+        "metrics": dict.fromkeys([plan.metric, *others, "epoch"]),
+        "params": plan.space.varied,
+        "tags": ["outcome"],
+    }
+    state = {
+        "orderByKey": f"metrics.`{plan.metric}`",
+        "orderByAsc": plan.metric == "val_mse",
+        "selectedColumns": [f"{kind}.`{name}`" for kind in columns for name in columns[kind]],
+        # A final run has no validation score, and Compare offers only metrics that all runs share.
+        "searchFilter": "tags.stage != 'final'",
+        "runsHiddenMode": "SHOW_ALL",
+    }
+    return json.dumps({"name": "Leaderboard", "createdAt": 0, "state": json.dumps(state)})
+
+
+def _note(plan: Plan, summary: Summary | None, run_page: str) -> str:
+    """It is read as Markdown, so it holds no name of the user's files or classes."""
+    if not summary:
+        return "No result yet: the search is running, or was interrupted."
+    best, metric = summary.best, "test_acc" if plan.data.classes else "test_mse"
+    result = (
+        f"[Report]({run_page}/artifacts/report.html) · [Model]({run_page}): "
+        f"`{metric}` {shown(metric, best.test.get(metric))}, after trial {best.trial} won."
+    )
+    return f"**{summary.verdict.sentence}** {result}" if summary.verdict else result

@@ -1,0 +1,135 @@
+"""How the search went, and what its completed trials trade against each other."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from statistics import fmean
+
+import numpy as np
+
+from pipeline.analysis import figures
+from pipeline.analysis.figures import BLUE, GREY, ORANGE, Figure, axis, dots, figure, lines
+from pipeline.analysis.standings import Standings, outcome
+from pipeline.record.results import costs
+from pipeline.record.trial import Trial
+from vit.stress_sets import SQUARES, STRESS_SETS
+
+
+def learning_curves(search: Standings) -> Figure | None:
+    plan, trials = search.plan, [trial for trial in search.ranked if trial.history]
+    if not trials:
+        return None
+    by_share = plan.equal == "compute"
+
+    def curve(trial: Trial) -> tuple[list[float], list[float]]:
+        step = 1 / trial.job.epochs if by_share else 1
+        epochs = range(1, len(trial.history) + 1)
+        return [round(e * step, 4) for e in epochs], [each[plan.metric] for each in trial.history]
+
+    traces = [
+        lines(map(curve, alike), figures.faint(colour, len(alike)), legendgroup=kind)
+        for kind, colour in figures.COLOURS.items()
+        if (alike := [trial for trial in trials if outcome(trial) == kind])
+    ]
+    if search.leader:
+        traces.append(lines([curve(search.leader)], ORANGE, 3, legendgroup="leader"))
+    ends = [(x[-1], y[-1]) for x, y in map(curve, trials)]
+    rungs = [
+        {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
+        | {"line": {"color": GREY, "dash": "dot", "width": 1.5}}
+        for x in (rung / plan.epochs if by_share else rung for rung in plan.rungs)
+    ]
+    return figure(
+        [*traces, *dots(trials, [x for x, _ in ends], [y for _, y in ends], search.leader)],
+        axis("share of the compute", tickformat=".0%")
+        if by_share
+        else axis("epoch", dtick=plan.epochs // 15 + 1),
+        figures.score_axis(plan.metric),
+        shapes=rungs,
+    )
+
+
+def progress(search: Standings) -> Figure | None:
+    """Completed trials in the order of their proposal, under the best score so far."""
+    metric, trials = search.plan.metric, sorted(search.completed, key=lambda trial: trial.number)
+    if len(trials) < 2:
+        return None
+    numbers, scores = [trial.number for trial in trials], _metric(trials, metric)
+    best = list(accumulate(scores, min if metric == "val_mse" else max))
+    last = max(trial.number for trial in search.ranked)
+    record = lines([([*numbers, last], [*best, best[-1]])], GREY, shape="hv")
+    traces = [record, *dots(trials, numbers, scores, search.leader)]
+    return figure(traces, axis("trial", tickformat=",d"), figures.score_axis(metric))
+
+
+def pareto_fronts(search: Standings) -> dict[str, Figure]:
+    plan, trials = search.plan, search.completed
+    if len(trials) < 2:
+        return {}
+    spent = [costs(plan, trial) for trial in trials]
+    prices = {"Cost to run": ("flops", "FLOPs an image")} | (
+        {"Size": ("weights", "weights")}  # at equal compute, all cost the same to train
+        if plan.equal == "compute"
+        else {"Cost to train": ("train_flops", "training FLOPs")}
+    )
+
+    def front(x: list[float], x_axis: Figure, x_sign: int, metric: str) -> Figure:
+        y, y_sign = _metric(trials, metric), -1 if metric == "val_mse" else 1
+        best = unbeaten([(x_sign * a, y_sign * b) for a, b in zip(x, y, strict=True)])
+        edge = lines([([x[i] for i in best], [y[i] for i in best])], GREY, shape="hv")
+        rings = {"symbol": "circle-open", "size": 18, "color": GREY}
+        traces = [
+            edge | {"mode": "lines+markers", "marker": rings},
+            *dots(trials, x, y, search.leader),
+        ]
+        return figure(traces, x_axis, figures.score_axis(metric), showlegend=False)
+
+    fronts = {}
+    for title, (name, unit) in prices.items():
+        paid = [each[name] for each in spent]
+        fronts[title] = front(paid, _cost_axis(unit, paid), -1, plan.metric)
+    if plan.data.classes:
+        stressed = _metric(trials, "stress_acc")
+        fronts["Robustness"] = front(stressed, figures.score_axis("stress_acc"), 1, "val_acc")
+    return fronts
+
+
+def unbeaten(points: Sequence[tuple[float, float]]) -> list[int]:
+    """The places of the points that no other beats on both counts. Larger is better."""
+    front: list[int] = []
+    for index in sorted(range(len(points)), key=points.__getitem__, reverse=True):
+        if not front or points[index][1] > points[front[-1]][1]:
+            front.append(index)
+    return front
+
+
+def stress_charts(search: Standings) -> dict[str, Figure]:
+    """Of the confirm stage's pair, averaged over its seeds, or else of the two best trials."""
+    groups = search.arms or {trial.name: [trial] for trial in search.completed[:2]}
+    if not (groups and search.plan.data.classes):
+        return {}
+    shapes, curves, bars = [name for name in STRESS_SETS if name not in SQUARES], [], []
+    for (name, trials), colour in zip(groups.items(), (ORANGE, BLUE), strict=False):
+        mean = {key: fmean(_metric(trials, f"{key}_acc")) for key in ("val", *STRESS_SETS)}
+        look = {"name": name, "marker": {"color": colour}, "hoverinfo": "y+name"}
+        curves.append(
+            look | {"x": [0, *SQUARES.values()], "y": [mean[key] for key in ("val", *SQUARES)]}
+        )
+        bars.append(look | {"type": "bar", "x": shapes, "y": [mean[key] for key in shapes]})
+    missing = axis("share missing", tickformat=".0%", tickvals=[0, *SQUARES.values()])
+    accuracy = figures.score_axis("val_acc") | {"range": [0, 1.02]}
+    return {
+        "As more small squares go missing": figure(curves, missing, accuracy),
+        "With one region missing": figure(bars, axis("stress set"), accuracy),
+    }
+
+
+def _metric(trials: list[Trial], name: str) -> list[float]:
+    return [trial.metrics[name] for trial in trials]
+
+
+def _cost_axis(unit: str, values: list[float]) -> Figure:
+    """Plotly's own ticks on a short log scale run into each other."""
+    if max(values) < 3 * min(values):
+        return axis(unit, tickformat=".4~s", nticks=5)
+    ticks = {float(f"{tick:.2g}") for tick in np.geomspace(min(values), max(values), 4)}
+    return axis(unit, type="log", tickformat=".2~s", tickvals=sorted(ticks))

@@ -1,0 +1,243 @@
+"""report.html, from a real search and from made-up ones, and as Chromium shows it."""
+
+import json
+import random
+import re
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from pipeline.analysis.importance import importances
+from pipeline.analysis.mistakes import confusion
+from pipeline.analysis.report import write_report
+from pipeline.analysis.search_charts import unbeaten
+from pipeline.analysis.standings import Standings
+from pipeline.options import Options
+from pipeline.record.folder import Folder
+from pipeline.record.results import write_best
+from pipeline.record.summary import Summary
+from pipeline.record.trial import Trial
+from pipeline.stages.planning import make_plan
+from search_spaces import read_space
+from tests.pipeline.harness import Workshop
+from vit.stress_sets import STRESS_SETS
+
+HOSTILE = ("</script><script>hacked=1</script>", '"><img src=x onerror=hacked=1>', "{{ 7*7 }} &lt;")
+MANY = tuple(f"class {number}" for number in range(1000))
+
+
+@contextmanager
+def chromium():
+    """A page that keeps its errors, and what it has asked a server for."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=program)
+        page = browser.new_page(viewport={"width": 2200, "height": 1100})
+        page.errors, page.asked = [], []
+        page.on("pageerror", lambda error: page.errors.append(error))
+        page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith("http") and page.asked.append(sent.url))
+        yield page
+
+
+@pytest.fixture(scope="module")
+def page():
+    with chromium() as page:
+        yield page
+
+
+def show(page, report):
+    """Opens the report, waits for every chart, and returns the names of its sections."""
+    page.goto(report.as_uri())
+    page.locator(".chart:visible:empty").first.wait_for(state="detached")
+    assert page.errors == page.asked == []
+    return page.eval_on_selector_all("section", "all => all.map(each => each.id)")
+
+
+def made_up(path, digits, count, shape=(8, 8, 1), classes=None, **flags):
+    """A finished search in which depth alone matters, and two trials in three are pruned."""
+    rng, draws = np.random.default_rng(0), random.Random(0)
+    images = rng.integers(256, size=(16, *shape), dtype=np.uint8)
+    classes = digits.classes if classes is None else classes
+    data = replace(digits, images=images, classes=classes, train=np.arange(1000) % 16)
+    plan = make_plan(Options(epochs=27, **flags), data, read_space("full"), gpu=False)
+    folder, trials = Folder(path), []
+    folder.begin(plan, data, None)
+    for number in range(count):
+        values = {name: each.draw(draws) for name, each in plan.space.dimensions.items()}
+        job = plan.job(plan.space.params(values))
+        epochs = plan.rungs_of(job)[number % 3 - 1] if number % 3 else job.epochs
+        top = 0.5 + job.params.depth / 25 + rng.normal(0, 0.02)
+        scores = [round(top * (epoch / job.epochs) ** 0.2, 5) for epoch in range(1, epochs + 1)]
+        names = [f"{name}_acc" for name in ("val", "robust", "stress", *STRESS_SETS)]
+        history = [
+            dict.fromkeys(names, score) | {"val_mse": 1 - score, "images": 1000, "seconds": 1}
+            for score in scores
+        ]
+        trials.append(
+            Trial(
+                stage="search", number=number, uid=f"{number:032}", job=job, origin={},
+                started=datetime.now(), history=tuple(history),
+                outcome="pruned" if number % 3 else "completed",
+            )
+        )  # fmt: skip
+    best = max(trials, key=lambda trial: trial.standing)
+    folder.of(best).mkdir(parents=True)
+    rows, columns = (rng.normal(size=(side, 8)) for side in best.params.grid(shape))
+    save_file({"positions.rows": rows, "positions.columns": columns}, folder.model_of(best))
+    exam = dict.fromkeys(("clean", "noisy", "cleaned"), images)
+    if classes:
+        labels = np.arange(3000) % len(classes)
+        exam = {"labels": labels, "guesses": np.roll(labels, 1), "confidence": rng.random(3000)}
+        exam |= {"worst": np.arange(16), "worst_images": images}
+    save_file(exam, folder.of(best) / "exam.safetensors")
+    summary = Summary(best=write_best(folder, best, best), data=plan.data, verdict=None)
+    return folder, plan, trials, summary
+
+
+def test_a_real_searchs_report_answers_first_and_has_every_part(finished, page):
+    assert show(page, finished.out / "report.html") == [
+        "verdict", "best", "leaderboard", "curves", "settings", "fronts", "robustness",
+        "mistakes", "patches", "positions",
+    ]  # fmt: skip
+    summary, leader = finished.summary, max(finished.trials("search"), key=lambda t: t.standing)
+    assert page.inner_text(".sentence") == summary["verdict"]["sentence"]
+    assert page.inner_text(".tile b") == f"{summary['best']['test_acc']:.2%}"
+    assert page.inner_text(".trials td") == f"t{leader.number:02}"
+    assert "Too few trials to tell" in page.inner_text("#settings")
+    right = sum(int(count or 0) for count in page.locator("td.right").all_inner_texts())
+    assert right / summary["data"]["test"] == pytest.approx(summary["best"]["test_acc"])
+    page.locator(".tabs label").last.click()
+    page.locator(".panel").last.locator(".plot-container").first.wait_for()
+    assert page.locator(".panel").first.is_hidden()
+
+
+def test_the_command_reads_a_running_search_without_torch_ray_or_mlflow(finished, tmp_path):
+    folder = Folder(shutil.copytree(finished.out, tmp_path / "copy"))
+    folder.summary.unlink()
+    journal = folder.journal.read_bytes()
+    folder.journal.write_bytes(cut := journal[: journal.index(b"epoch/2")])  # in mid-line
+    with folder.locked():
+        command = [sys.executable, "-X", "importtime", "-m", "pipeline.report", folder.path]
+        ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert ran.stdout == f"{folder.report}\n"
+    assert not re.search(r"\| +(torch|ray|mlflow|plotly.graph_objs)$", ran.stderr, re.MULTILINE)
+    assert folder.journal.read_bytes() == cut
+    for words in ("no verdict yet", "The best so far", "unfinished."):
+        assert words in folder.report.read_text()
+
+
+def test_the_command_refuses_another_folder(tmp_path):
+    assert "not a search's folder" in Workshop(tmp_path).run(".", command="report", status=2)
+
+
+def test_names_stay_text(tmp_path, digits, page):
+    named = replace(digits, name=HOSTILE[0])
+    folder, plan, trials, summary = made_up(tmp_path / HOSTILE[1], named, 4, classes=HOSTILE)
+    trials[1] = replace(trials[1], outcome="failed", reason=HOSTILE[0] + "<a href='x'>link</a>")
+    write_report(folder, plan, trials, summary)
+    show(page, folder.report)
+    assert page.inner_text("h1") == HOSTILE[0]
+    assert page.locator("th[scope=row]").all_inner_texts() == list(HOSTILE)
+    page.locator("#curves .chart").first.evaluate(
+        """chart => Plotly.Fx.hover(chart, [
+            {curveNumber: chart.data.findIndex(trace => trace.name == "failed"), pointNumber: 0}
+        ])"""
+    )
+    assert trials[1].reason in page.text_content(".hovertext")
+    assert page.locator("a, img[src=x]").count() == 0
+    assert page.evaluate("window.hacked") is None
+
+
+@pytest.mark.parametrize(
+    ("count", "case", "wanted", "unwanted"),
+    [
+        (1, {"shape": (16, 48, 3)}, "positions", "settings"),
+        (5, {"shape": (224, 224, 3), "classes": MANY}, "mistakes", "denoised"),
+        (9, {"classes": (), "equal": "compute"}, "denoised", "robustness"),
+        (9, {"objective": "robust"}, "robustness", "denoised"),
+    ],
+)  # fmt: skip
+def test_other_kinds_of_search(tmp_path, digits, page, count, case, wanted, unwanted):
+    folder, plan, trials, summary = made_up(tmp_path, digits, count, **case)
+    write_report(folder, plan, trials, summary)
+    sections = show(page, folder.report)
+    assert wanted in sections and unwanted not in sections
+    assert page.inner_text(".trials th:nth-child(2)") == plan.metric
+    assert page.inner_text(".trials td") == f"t{summary.best.trial:02}"
+    assert folder.report.stat().st_size < 9e6
+
+
+def test_a_search_with_no_scores_or_files_yet(tmp_path, digits):
+    folder, plan, [trial], summary = made_up(tmp_path, digits, 1)
+    folder.samples.write_bytes(b"damaged")
+    shutil.rmtree(folder.of(trial))
+    for trials, result, words in [
+        ([], None, "No trial has begun"),
+        ([replace(trial, history=(), outcome="running")], None, "1 unfinished"),
+        ([trial], summary, "The best model"),
+    ]:
+        write_report(folder, plan, trials, result)
+        assert words in folder.report.read_text()
+
+
+def test_a_thousand_trials_open_quickly_and_show_what_mattered(tmp_path, digits, page):
+    folder, *search = made_up(tmp_path, digits, 1000)
+    write_report(folder, *search)
+    began = time.monotonic()
+    page.goto(folder.report.as_uri())
+    assert time.monotonic() - began < 9  # loose, as tests share their machine
+    assert page.locator(".trials tbody tr").count() == 1000
+    assert page.inner_text(".bars span") == "depth"
+    charts = map(json.loads, page.locator("figure script").all_text_contents())
+    assert max(len(chart["data"]) for chart in charts) < 12
+
+
+@pytest.mark.parametrize("equal", ["epochs", "compute"])
+def test_a_rung_holds_scores_from_one_share_of_the_schedule(tmp_path, digits, equal):
+    _, plan, trials, _ = made_up(tmp_path, digits, 9, equal=equal)
+    rungs = Standings(plan, trials, None).rungs
+    assert [len(rung.trials) for rung in rungs] == [9, 6, 3]
+    for rung, part in zip(rungs, (9, 3, 1), strict=True):
+        assert rung.scores == [t.merit_at(t.job.epochs // part) for t in rung.trials]
+
+
+def test_importance_finds_a_cause_and_rarely_invents_one():
+    rng, found, invented = np.random.default_rng(0), 0, 0
+    for _ in range(200):
+        depth, kind = rng.integers(2, 9, 30), rng.choice(["none", "mask", "remove"], 30)
+        settings = {
+            "depth": depth.tolist(),
+            "follower": (depth + rng.normal(0, 2, 30)).tolist(),  # a sampler ties settings together
+            "drop_type": kind.tolist(),
+            "drop_prob": [None if each == "none" else rng.random() for each in kind],
+        }
+        noise = rng.normal(size=30)
+        found += [e.name for e in importances(settings, depth + noise) if e.is_clear] == ["depth"]
+        invented += any(each.is_clear for each in importances(settings, noise))
+    assert found > 170 and invented <= 16
+    assert importances({name: values[:10] for name, values in settings.items()}, noise[:10]) == []
+    assert not any(each.share for each in importances(settings, [0.5] * 30))
+
+
+def test_the_pareto_front():
+    assert unbeaten([(1, 1), (3, 1), (2, 2), (2, 1), (1, 3), (0, 3)]) == [1, 2, 4]
+
+
+def test_a_large_confusion_matrix_keeps_the_worst_pair_and_every_image_of_its_rows():
+    labels = np.repeat(np.arange(100), 5)
+    guesses = np.where(labels == 70, 90, labels)
+    guesses[::5] = 99 - labels[::5]
+    matrix = confusion({"labels": labels, "guesses": guesses}, tuple(map(str, range(100))))
+    assert matrix.counts[matrix.classes.index("70")][matrix.classes.index("90")] == 4
+    assert [sum(row) for row in matrix.counts] == [5] * 20
