@@ -2,29 +2,41 @@
 
 import importlib
 import math
+import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from pipeline.cluster import environment, storage
+from pipeline.cluster.nodes import Nodes
 from pipeline.errors import SearchFailed
 from pipeline.orchestration.worker import EngineLink, Site, WorkerDied
 from vit.cost import Cost
 from vit.data import Dataset
+from vit.errors import InputError
 from vit.training.defaults import suited_lanes
 from vit.training.job import Job, OutOfMemory
 
 MOST_THREADS = 8  # a small model gains nothing from more
 
+# Of the object store, that images may take. Larger sets are mapped from their file, which costs one
+# machine nothing, but sends a cluster's reads over the network.
+PRIVATE_STORE_SHARE, JOINED_STORE_SHARE = 0.25, 0.8
+
 
 class Devices:
-    def __init__(self, data: Dataset, scratch: Path, private: bool) -> None:
-        self.site, self.scratch = Site(ray.put(data), uuid.uuid4().hex), scratch
-        self.gpu, self.lanes = "GPU" in ray.cluster_resources(), 1
+    def __init__(self, nodes: Nodes, site: Site, scratch: Path, private: bool) -> None:
+        self.nodes, self.site, self.scratch, self.private = nodes, site, scratch, private
+        self.most_gpus = 0 if private else _most_gpus()
+        self.gpu, self.lanes = bool(nodes.total("GPU")), 1
+        if not private:
+            nodes.check("GPU" if self.gpu else "CPU", site.beacon, site.images)
         self.path = "CPU, float32"
         self.most: int | None = None
         asking = self._submit("describe") if self.gpu else None
@@ -36,7 +48,7 @@ class Devices:
     @property
     def count(self) -> int:
         """Of cards, or of cores. Nodes may come and go."""
-        return int(ray.cluster_resources().get("GPU" if self.gpu else "CPU", 0))
+        return self.nodes.total("GPU" if self.gpu else "CPU")
 
     def choose_lanes(self, job: Job, cost: Cost, wanted: int | None) -> None:
         """Decide how many trials like `job` share a card. Each core runs one."""
@@ -46,17 +58,20 @@ class Devices:
             self.lanes = wanted or min(useful, int(1 / max(self.call("need", job), 1e-6)))
 
     def capacity(self) -> int:
-        """Trials at once."""
-        return max(min(self.count * self.lanes, self.most or 10**6), 1)
+        """Trials at once. On a cluster a few more wait, since that is what makes it grow."""
+        count, waiting = self.count, int(not self.private)
+        if self.most_gpus:  # it doubles, so TPE never proposes far ahead of its results
+            waiting = max(min(count, self.most_gpus - count), 0) * self.lanes
+        return max(min(count * self.lanes + waiting, self.most or 10**6), 1)
 
     def threads_alone(self) -> int:
         """For a trial that has the machine to itself."""
-        cores = max(int(node["Resources"].get("CPU", 1)) for node in ray.nodes() if node["Alive"])
+        cores = max(self.nodes.amounts("CPU").values(), default=1)
         return 1 if self.gpu else min(cores, self.most or cores, MOST_THREADS)
 
     def resources(self, trials: int, threads: int) -> dict[str, float]:
-        """What each of a stage's `trials` reserves. A light one takes no core, or cores would limit
-        the lanes. Ray fills one card before the next, so few trials take larger shares to spread out.
+        """What each of a stage's `trials` reserves. A light one takes no core, or cores would
+        limit the lanes. Ray fills one card before the next, so few trials take larger shares.
         """
         if not self.gpu:
             return {"CPU": min(threads, self.threads_alone())}
@@ -71,7 +86,8 @@ class Devices:
         plural = "s" * (self.count != 1)
         if self.gpu:
             return f"{self.count} GPU{plural} x {self.lanes} lanes: {self.path}"
-        return f"{self.capacity()} of {self.count} core{plural}, one trial each: {self.path}"
+        used = min(self.capacity(), self.count)
+        return f"{used} of {self.count} core{plural}, one trial each: {self.path}"
 
     def _submit(self, method: str, *arguments: Any) -> Any:
         share = {"num_cpus": 0, "num_gpus": 0.01} if self.gpu else {"num_cpus": 1}
@@ -81,15 +97,30 @@ class Devices:
 
 
 @contextmanager
-def open_devices(data: Dataset, scratch: Path, private: bool) -> Iterator[Devices]:
-    devices = Devices(data, scratch, private)
-    try:
-        yield devices
-    finally:
-        for name in () if private else ray.util.list_named_actors():  # workers are detached
-            if name.startswith(devices.site.run):
-                with suppress(ValueError):
-                    ray.kill(ray.get_actor(name))
+def open_devices(
+    data: Dataset, out: Path, scratch: Path, private: bool, say: Callable[[str], None]
+) -> Iterator[Devices]:
+    nodes, run = Nodes(), uuid.uuid4().hex
+    if not private:
+        nodes.wait_for("GPU" if _most_gpus() or nodes.total("GPU") else "CPU", say)
+    share = PRIVATE_STORE_SHARE if private else JOINED_STORE_SHARE
+    room = share * min(nodes.amounts("object_store_memory").values())
+    if images := data.images_file if data.images.nbytes > room else None:
+        data = replace(data, images=data.images[:0])
+    with nullcontext() if private else storage.beacon(out, run) as beacon:
+        try:
+            yield Devices(nodes, Site(ray.put(data), run, beacon, images), scratch, private)
+        finally:
+            for name in () if private else ray.util.list_named_actors():  # workers are detached
+                if name.startswith(run):
+                    with suppress(ValueError):
+                        ray.kill(ray.get_actor(name))
+
+
+def _most_gpus() -> int:
+    if not (text := os.environ.get(environment.GPUS) or "0").isdecimal():
+        raise InputError(f"{environment.GPUS} is {text!r}, but it should be a number of GPUs.")
+    return int(text)
 
 
 @ray.remote(max_calls=0)

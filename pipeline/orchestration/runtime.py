@@ -2,7 +2,9 @@
 
 import logging
 import os
+import re
 import secrets
+import socket
 import subprocess
 import sys
 import tempfile
@@ -34,19 +36,27 @@ PRIVATE = {
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one for the process: Ray reads it only once
 }
 LONGEST_TEMP_PATH = 28  # Ray's sockets lie under it, and their paths must fit in 107 bytes
+CONNECT_SECONDS = 5
 
 
 @contextmanager
-def ray_runtime(address: str | None) -> Iterator[Path]:
-    """Yields a scratch folder. Ray must not be imported before, as it reads its settings then."""
+def guarded_scratch() -> Iterator[tuple[str, str]]:
+    """A short-named folder, and a mark for processes. Both go when we do, however we end."""
     parent = tempfile.gettempdir()
     scratch = tempfile.mkdtemp(
         prefix="v", dir=parent if len(parent) <= LONGEST_TEMP_PATH else "/tmp"
     )
     mark = secrets.token_hex(16)
-    with ExitStack() as stack:
-        guard = [sys.executable, "-P", watchdog.__file__, mark, scratch]
-        stack.enter_context(subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True))
+    deaf = ["sh", "-c", 'trap "" TERM USR1; exec "$@"', "-"]  # schedulers signal a whole job
+    guard = [*deaf, sys.executable, "-P", watchdog.__file__, mark, scratch]
+    with subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True):
+        yield scratch, mark
+
+
+@contextmanager
+def ray_runtime(address: str | None) -> Iterator[Path]:
+    """Yields a scratch folder. Ray must not be imported before, as it reads its settings then."""
+    with guarded_scratch() as (scratch, mark), ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, EVERYWHERE | ({} if address else PRIVATE)))
         import ray
 
@@ -58,6 +68,12 @@ def ray_runtime(address: str | None) -> Iterator[Path]:
         else:
             _start(scratch, mark)
         yield Path(scratch)
+
+
+def slurm_cpus() -> int | None:
+    """What Slurm gave us here. Ray would count the whole machine."""
+    cpus = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+    return int(cpus) if cpus else None
 
 
 def _start(scratch: str, mark: str) -> None:
@@ -76,6 +92,7 @@ def _start(scratch: str, mark: str) -> None:
         ray.init(
             address="local",
             include_dashboard=False,
+            num_cpus=slurm_cpus(),
             resources={"TPU": 0},  # looking for TPUs would ask a metadata address too
             _temp_dir=scratch,
             _system_config={"kill_idle_workers_interval_ms": 0},  # keep torch imported
@@ -87,7 +104,14 @@ def _start(scratch: str, mark: str) -> None:
 def _join(address: str) -> None:
     import ray
 
+    if not (found := re.fullmatch(r"auto|\[?([\w.:-]+)\]?:(\d{1,5})", address)):
+        raise InputError(
+            f"--address is {address!r}. On a node of the cluster, give auto or its head's "
+            "HOST:PORT. From anywhere else, use python -m pipeline.submit ray."
+        )
     try:
+        if address != "auto":  # Ray would try for minutes
+            socket.create_connection((found[1], int(found[2])), CONNECT_SECONDS).close()
         ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, OverflowError, ValueError) as error:
         raise InputError(f"Cannot join Ray at {address}: {error}") from None

@@ -5,14 +5,16 @@ import inspect
 import os
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import ray
-from ray.exceptions import RayActorError, RayTaskError
+from ray.exceptions import ActorUnschedulableError, RayActorError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from pipeline.cluster.storage import what_this_node_lacks
 from vit.data import Dataset
 from vit.training.job import Assignment
 
@@ -28,6 +30,13 @@ class Site:
 
     data: "ray.ObjectRef[Dataset]"
     run: str  # names this command's workers
+    beacon: Path | None  # a file in --out, if there may be nodes that cannot see it
+    images: Path | None  # the file to map, if `data` travels without its images
+
+    def whole(self, data: Dataset) -> Dataset:
+        if not self.images:
+            return data
+        return replace(data, images=np.asarray(np.load(self.images, mmap_mode="r")))
 
 
 class WorkerDied(RuntimeError):
@@ -40,10 +49,14 @@ class EngineLink:
     def __init__(self, site: Site) -> None:
         self.site, self.cards = site, ray.get_runtime_context().get_accelerator_ids()["GPU"]
         self._worker: Any = None
-        if not self.cards:
-            self._engine, self._runner = _new_engine(ray.get(site.data), False), asyncio.Runner()
+        self._lack = what_this_node_lacks(site.beacon, site.images)  # it may have joined late
+        if not self.cards and not self._lack:
+            self._engine = _new_engine(site.whole(ray.get(site.data)), False)
+            self._runner = asyncio.Runner()
 
     def call(self, method: str, *arguments: Any) -> Any:
+        if self._lack:
+            raise OSError(self._lack)  # which stops the search, and blames no trial
         if not self.cards:
             return self._runner.run(_invoke(self._engine, method, arguments))
         try:
@@ -51,7 +64,7 @@ class EngineLink:
             return ray.get(self._worker.call.remote(method, *arguments))
         except RayTaskError as error:
             raise error.cause from None
-        except RayActorError as error:
+        except (RayActorError, ActorUnschedulableError) as error:
             self._worker = None
             raise WorkerDied(str(error)) from None
 
@@ -92,7 +105,7 @@ class GpuWorker:
             self.heard[trial] = time.monotonic()
 
     async def _open(self) -> "Engine":
-        engine = _new_engine(await self.site.data, True)
+        engine = _new_engine(self.site.whole(await self.site.data), True)
         self._janitor = asyncio.create_task(self._leave_when_idle(engine))
         return engine
 

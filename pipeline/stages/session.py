@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from pipeline.cluster.storage import require_lasting
 from pipeline.options import Options
 from pipeline.orchestration.runtime import ray_runtime
 from pipeline.orchestration.signals import Signals
@@ -17,6 +18,7 @@ from pipeline.record.trial import Stage
 from pipeline.stages.planning import Pace, make_plan
 from pipeline.stages.policy import Policy
 from pipeline.terminal.display import Display
+from pipeline.tracking.uri import chosen_uri
 from search_spaces.schema import Request
 from vit.data import Dataset
 from vit.training.job import Job
@@ -38,6 +40,7 @@ class Session:
     plan: Plan = field(init=False)
 
     def __post_init__(self) -> None:
+        require_lasting(self.folder.path, chosen_uri(self.options.tracking_uri))
         self._earlier_seconds = self._noted_seconds = self.journal.note("seconds", 0.0)
 
     @property
@@ -46,7 +49,7 @@ class Session:
 
     @property
     def seconds_left(self) -> float:
-        """Earlier runs' searching and confirming count against --time. A replaced final does not."""
+        """Earlier runs' searching and confirming count against --time, but not their final."""
         return (self.options.time or math.inf) - self._earlier_seconds - self.seconds_since_launch
 
     def note_seconds(self, at_least: float = 0) -> None:
@@ -96,4 +99,7 @@ class Session:
             scratch = self.ray.enter_context(ray_runtime(self.options.address))
         from pipeline.orchestration.devices import open_devices
 
-        return self.ray.enter_context(open_devices(self.data, scratch, not self.options.address))
+        out, private = self.folder.path, not self.options.address
+        return self.ray.enter_context(
+            open_devices(self.data, out, scratch, private, self.display.say)
+        )

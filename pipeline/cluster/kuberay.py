@@ -1,0 +1,103 @@
+"""Applies a RayJob, for which KubeRay starts a cluster, grows it and removes it."""
+
+import hashlib
+import os
+import shlex
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import Field
+
+from pipeline.cluster import environment
+from pipeline.cluster.parcel import SEARCH, Parcel, note
+from pipeline.cluster.target import NodeSize, Target, fill, hand_to
+from vit.errors import InputError
+
+SHARED, SPACES = Path("/shared"), "/etc/vit-search"
+OBJECT = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"
+
+
+class KubeRay(NodeSize, Target):
+    """Run a search as a RayJob on Kubernetes. Put the search's flags after --."""
+
+    workers: int = Field(4, ge=1, description="The most worker pods. They come and go as needed.")
+    volume: str = Field(
+        "vit-search",
+        title="CLAIM",
+        pattern=OBJECT,
+        description="A ReadWriteMany PersistentVolumeClaim, for the data and --out.",
+    )
+    mount: Path | None = Field(
+        None,
+        title="DIR",
+        description=f"Where pods mount it, and where relative paths start. By default {SHARED}, "
+        "or the parent of an absolute --out that lies elsewhere.",
+    )
+    name: str | None = Field(
+        None,
+        title="NAME",
+        pattern=r"^[a-z]([a-z0-9-]*[a-z0-9])?$",
+        max_length=47,  # KubeRay's limit
+        description="Of the RayJob. By default one that follows from the search.",
+    )
+    namespace: str | None = Field(
+        None, title="NAME", pattern=OBJECT, description="By default kubectl's own."
+    )
+    secret: str | None = Field(
+        None,
+        title="NAME",
+        pattern=OBJECT,
+        description="A Secret of environment variables for the search, such as MLflow's password.",
+    )
+    retries: int = Field(3, ge=0, description="Of a failed job. Each goes on where it stopped.")
+
+    def render(self, parcel: Parcel) -> str:
+        words = ["python", *SEARCH, "--address", "auto", *parcel.flags()]
+        if parcel.space:
+            words += ["--space", f"{SPACES}/{parcel.space.name}"]
+        mount = self._mount(parcel.options.out or Path())
+        for_driver = {
+            "XDG_CACHE_HOME": _literal(str(mount / "cache")),  # a retry decodes nothing again
+            environment.GPUS: str(self.gpus * self.workers),
+        }
+        settled = {"name": self._name(parcel), "mount": mount}
+        return fill(
+            "rayjob.yaml",
+            **self.model_dump(exclude={"image"}) | self.sizes() | settled,
+            image=self.image or "vit-search:local",
+            entrypoint=_literal(shlex.join(words)),
+            ray_version=version("ray"),
+            environment=environment,
+            for_driver=for_driver,
+            space=parcel.space,
+            spaces=SPACES,
+        )
+
+    def send(self, parcel: Parcel) -> int:
+        print(hand_to(["kubectl", "apply", "--filename", "-"], self.render(parcel)))
+        kubectl = "kubectl" + f" --namespace {self.namespace}" * bool(self.namespace)
+        name = self._name(parcel)
+        note(
+            f"To follow it, once its cluster is up:\n  {kubectl} logs --follow job/{name}\n"
+            f"To stop it, or before the same search is submitted again:\n"
+            f"  {kubectl} delete rayjob,configmap {name} --ignore-not-found"
+        )
+        return 0
+
+    def _name(self, parcel: Parcel) -> str:
+        search = (parcel.options.model_dump(exclude={"tracking_uri"}), parcel.space)
+        return self.name or f"vit-search-{hashlib.sha256(ascii(search).encode()).hexdigest()[:8]}"
+
+    def _mount(self, out: Path) -> Path:
+        elsewhere = out.is_absolute() and not out.is_relative_to(SHARED)
+        mount = self.mount or (out.parent if elsewhere else SHARED)
+        if not mount.is_absolute() or mount in (Path("/"), Path("/tmp")) or ":" in str(mount):
+            raise InputError(f"Pods cannot mount the volume at {mount}. Put --out under {SHARED}.")
+        if not Path(os.path.normpath(mount / out.expanduser())).is_relative_to(mount):
+            raise InputError(f"--out {out} would be lost with its pod. Put it under {mount}.")
+        return mount
+
+
+def _literal(text: str) -> str:
+    """Kubernetes expands $(NAME) in a container's arguments and variables, and $$ to $."""
+    return text.replace("$", "$$")

@@ -1,0 +1,126 @@
+"""Submits to a running cluster through the Ray Jobs API."""
+
+import asyncio
+import json
+import logging
+import os
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
+
+from pydantic import Field
+
+from pipeline.cluster import environment
+from pipeline.cluster.parcel import SEARCH, Parcel, note
+from pipeline.cluster.target import Target
+from pipeline.errors import SearchFailed
+from pipeline.tracking.uri import without_credentials
+from pipeline.version import PACKAGES, ROOT
+from vit.errors import InputError
+
+if TYPE_CHECKING:
+    from ray.job_submission import JobSubmissionClient
+
+STOP_SECONDS = 30  # for a stopped job to checkpoint; Ray's own limit is 3
+
+
+class RayJobs(Target):
+    """Run a search on a running Ray cluster, and follow it. Put the search's flags after --."""
+
+    address: str | None = Field(
+        None,
+        title="URL",
+        description="The head's dashboard. By default RAY_API_SERVER_ADDRESS, else RAY_ADDRESS, "
+        "else http://127.0.0.1:8265.",
+    )
+    workdir: Path | None = Field(
+        None,
+        title="DIR",
+        description="The shared folder on the cluster that relative paths start from. By default "
+        "the current one.",
+    )
+    gpus: int | None = Field(
+        None, ge=1, description="The GPUs that the cluster can grow to. The search waits for one."
+    )
+    detach: bool = Field(False, description="Print the job's id and return.")
+
+    def render(self, parcel: Parcel) -> str:
+        files = [f"{name}/" for name in PACKAGES] + ([parcel.space.name] if parcel.space else [])
+        return json.dumps(self._job(parcel, files), indent=2, ensure_ascii=False) + "\n"
+
+    def send(self, parcel: Parcel) -> int:
+        client, address = self._connect()
+        with tempfile.TemporaryDirectory() as folder:
+            for name in PACKAGES:
+                shutil.copytree(
+                    ROOT / name, Path(folder, name), ignore=shutil.ignore_patterns("__pycache__")
+                )
+            if parcel.space:
+                Path(folder, parcel.space.name).write_text(parcel.space.text, encoding="utf-8")
+            try:
+                job = client.submit_job(**self._job(parcel, folder))
+            except RuntimeError as error:
+                raise SearchFailed(f"Ray refused the job: {error}") from None
+        logs, stop = (f"ray job {verb} --address {address} {job}" for verb in ("logs -f", "stop"))
+        note(f"Submitted. The job goes on without this command.\n  {logs}\n  {stop}")
+        if self.detach:
+            print(job)
+            return 0
+        try:
+            return asyncio.run(_follow(client, job))
+        except (RuntimeError, OSError) as error:
+            raise SearchFailed(f"Lost sight of the job, which may still run: {error}") from None
+
+    def _job(self, parcel: Parcel, working_dir: object) -> dict[str, Any]:
+        search = shlex.join(["python", *SEARCH, "--address", "auto", *parcel.flags()])
+        if parcel.space:
+            search += f' --space "$shipped"/{parcel.space.name}'
+        # Where the folder is missing, the search goes on only if it needs no relative path.
+        move = shlex.join(["cd", str((self.workdir or Path()).absolute())])
+        variables = environment.NO_REPORTS | {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)}
+        if self.gpus:
+            variables[environment.GPUS] = str(self.gpus)
+        return {
+            "entrypoint": f"shipped=$PWD; {move} 2>/dev/null; exec {search}",
+            "runtime_env": {"working_dir": working_dir, "env_vars": variables},
+        }
+
+    def _connect(self) -> tuple["JobSubmissionClient", str]:
+        from ray.exceptions import AuthenticationError
+        from ray.job_submission import JobSubmissionClient
+
+        logging.disable(logging.INFO)
+        named = (os.environ.get(name, "") for name in ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS"))
+        urls = (each for each in named if each.startswith("http"))
+        address = self.address or next(urls, "http://127.0.0.1:8265")
+        address = address if "://" in address else f"http://{address}"
+        shown = without_credentials(address)
+        try:
+            with patch.dict(os.environ, RAY_API_SERVER_ADDRESS=address):  # it outranks the argument
+                return JobSubmissionClient(), shown
+        except AuthenticationError:
+            raise InputError(
+                f"Ray at {shown} needs its token. Set RAY_AUTH_TOKEN to the cluster's, or "
+                "RAY_AUTH_MODE=disabled if it has none."
+            ) from None
+        except (OSError, RuntimeError, ValueError):
+            raise InputError(
+                f"No Ray Jobs server answers at {shown}. Give the --address of the head's "
+                "dashboard, which needs ray[default]."
+            ) from None
+
+
+async def _follow(client: "JobSubmissionClient", job: str) -> int:
+    async for lines in client.tail_job_logs(job):
+        print(lines, end="", flush=True)
+    while not (info := client.get_job_info(job)).status.is_terminal():
+        await asyncio.sleep(1)
+    if info.status == "STOPPED":
+        note("The job was stopped. To go on, submit it again.")
+        return 143
+    if (status := info.driver_exit_code) is None:
+        raise SearchFailed(f"The job ended without an exit status: {info.message}")
+    return status if status >= 0 else 128 - status
