@@ -4,18 +4,17 @@ python -m examples.denoise --data CIFAR10
 """
 
 import argparse
-import asyncio
-import tempfile
-from pathlib import Path
 
-from safetensors.numpy import load_file
+import torch
 
 from pipeline.inputs import load_data
 from pipeline.search import Options, search
+from vit.data import Dataset
 from vit.params import Params
 from vit.training.device import Backend
-from vit.training.engine import Engine
-from vit.training.job import SCORES_FILE, Assignment, Job
+from vit.training.feed import DeviceData
+from vit.training.job import Job
+from vit.training.trainer import Trainer
 
 REFERENCE = Job(
     params=Params(
@@ -23,8 +22,26 @@ REFERENCE = Job(
         optimizer="adamw", lr=1e-3, weight_decay=0.01, schedule="constant", batch_size=128,
     ),
     epochs=5, epoch_size=60 * 128,  # 300 steps
-    objective="val_mse", test=True,
 )  # fmt: skip
+
+
+def reference_errors(dataset: Dataset) -> torch.Tensor:
+    """On each test image. The weights start as PyTorch's own layers do, and not as ours."""
+    backend = Backend.best(gpu=True)
+    trainer = Trainer(REFERENCE, DeviceData(dataset, backend.device), backend)
+    for name, weight in trainer.optimiser.named_master().items():
+        if name.startswith("positions"):
+            weight.normal_(0, 0.02, generator=trainer.generator)
+        elif weight.ndim == 2:
+            bound = weight.shape[0 if name.endswith("down_weight") else 1] ** -0.5
+            weight.uniform_(-bound, bound, generator=trainer.generator)
+    trainer.restore(trainer.state())
+    for epoch in range(1, REFERENCE.epochs + 1):
+        trainer.draw_epoch(epoch)
+        for _ in range(trainer.steps_an_epoch):
+            trainer.step()
+    return trainer.test()["mse"]
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -35,11 +52,7 @@ if __name__ == "__main__":
     )  # fmt: skip
     summary = search(options)
     assert summary
-
-    with tempfile.TemporaryDirectory() as folder:
-        engine = Engine(load_data(options), Backend.best(gpu=True))
-        asyncio.run(engine.advance(Assignment(REFERENCE, Path(folder)), 0, REFERENCE.epochs, 1e9))
-        errors = load_file(Path(folder, SCORES_FILE))["mse"]
+    errors = reference_errors(load_data(options))
     print(
         f"\nReference: {errors[:1024].mean():.4f} on 1,024 test images, {errors.mean():.4f} on all"
     )

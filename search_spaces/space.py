@@ -45,7 +45,7 @@ class Space(Settings):
         params = Params.model_validate({**self.defaults, **values})
         if params.expected_drops(math.prod(params.grid(self.shape))):
             return params
-        return params.model_copy(update=Dropping().model_dump())
+        return params.model_copy(update=Dropping(drop_prob=0).model_dump())
 
     def effect(self, params: Params) -> Hashable:
         """Equal for configurations that train alike, such as those whose caps never bind."""

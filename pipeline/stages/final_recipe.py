@@ -6,6 +6,7 @@ from vit.params import Params
 from vit.training.defaults import suited_regularisation
 
 MIRROR_RETAINS = 0.97  # of the accuracy above chance, if mirroring keeps labels
+AUGMENT_PASSES = 30  # over the data; a shorter schedule keeps the winner's choice
 AUGMENT_HARM = 1.5  # times the winner's errors; less than this is only slower learning
 
 
@@ -16,7 +17,8 @@ def final_params(plan: Plan, winner: Trial, searched: list[Trial], passes: float
         return params
     steps = round(passes * (data.train + data.val) / params.batch_size)
     changes = suited_regularisation(passes, steps)
-    if "augment" not in plan.request and _augmenting_is_harmless(winner, searched):
+    may_overfit = passes >= AUGMENT_PASSES and "augment" not in plan.request
+    if may_overfit and _augmenting_is_harmless(winner, searched):
         params = params.model_copy(update={"augment": "vary"})
     if params.augment == "none":
         changes |= {"erase": 0.0, "mix": 0.0}

@@ -102,8 +102,6 @@ class Experiment:
         """Parameters, outcome, cost, artifacts and status."""
         job, ended = trial.job, trial.ended or datetime.now()
         params = trial.params.model_dump() | {"epochs": job.epochs, "seed": job.seed}
-        if trial.params.drop_type == "none":  # or tables and plots would show the unused default
-            params["drop_prob"] = 0.0
         totals = costs(self.plan, trial) | (trial.test or {}) if trial.ended else {}
         self.client.log_batch(
             run_id,

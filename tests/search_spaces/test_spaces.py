@@ -88,7 +88,7 @@ def test_automatic_patch_sizes_fit_the_data(read, shape, sizes):
 
 
 def test_every_setting_can_be_fixed_or_searched(read):
-    defaults = Params().model_dump()
+    defaults = Params(drop_type="mask").model_dump()
     space = read("\n".join(f"{name}: [{value}]" for name, value in defaults.items()))
     assert space.params(space.starting_points()[0]).model_dump() == defaults
 
