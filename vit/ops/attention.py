@@ -17,7 +17,7 @@ from vit.ops.sums import sum_columns
 
 LARGEST_HEAD = 64
 FORWARD = {"TILE": 64, "num_warps": 4, "num_stages": 2}
-BACKWARD = {"TILE": 64, "OWN_TAIL": 16, "num_warps": 4, "num_stages": 2}
+BACKWARD = {"TILE": 64, "OWN_TAIL": 16, "num_warps": 4, "num_stages": 1}
 TAIL = tl.constexpr(16)
 LOG2_E = tl.constexpr(1.4426950408889634)
 

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from vit.ops.sums import sum_columns
 
-FORWARD = {"ROWS": 128, "COLUMNS": 128, "DEPTH": 32, "num_warps": 8, "num_stages": 4}
-BACKWARD = {"ROWS": 128, "COLUMNS": 128, "DEPTH": 32, "num_warps": 8, "num_stages": 4}
+FORWARD = {"ROWS": 64, "COLUMNS": 128, "DEPTH": 64, "num_warps": 4, "num_stages": 3}
+BACKWARD = {"ROWS": 64, "COLUMNS": 128, "DEPTH": 64, "num_warps": 4, "num_stages": 3}
 SLOPE_STEPS, SLOPE_ZERO = tl.constexpr(200.0), tl.constexpr(27.0)
 
 
