@@ -11,7 +11,7 @@ test: .venv/installed-dev
 
 test-cluster: .venv/cluster/installed  ## Real Ray, Slurm, MLflow and PostgreSQL; as root on Debian
 	tests/cluster/live/install.sh
-	tests/cluster/live/isolated.sh .venv/cluster/bin/python -m pytest tests/cluster $(ARGS)
+	tests/cluster/live/isolated.sh .venv/cluster/bin/python -m pytest tests/cluster/live $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

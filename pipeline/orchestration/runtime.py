@@ -37,6 +37,7 @@ PRIVATE = {
 }
 LONGEST_TEMP_PATH = 28  # Ray's sockets lie under it, and their paths must fit in 107 bytes
 CONNECT_SECONDS = 5
+NAMESPACE = "vit-search"  # without one, Ray warns of each GPU worker that starts
 
 
 @contextmanager
@@ -112,6 +113,6 @@ def _join(address: str) -> None:
     try:
         if address != "auto":  # Ray would try for minutes
             socket.create_connection((found[1], int(found[2])), CONNECT_SECONDS).close()
-        ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
+        ray.init(address, namespace=NAMESPACE, log_to_driver=False, logging_level=logging.CRITICAL)
     except (OSError, OverflowError, ValueError) as error:
         raise InputError(f"Cannot join Ray at {address}: {error}") from None
