@@ -4,6 +4,7 @@ A real search, with its journal and MLflow, on logical GPUs whose engines answer
 """
 
 import argparse
+import asyncio
 import json
 import os
 import signal
@@ -37,8 +38,12 @@ class Engine:
     def describe(self) -> tuple[str, bool]:
         return "stand-in", True
 
-    def admit(self, *_: Any) -> bool:
-        return bool(os.write(self.tally, b"t"))
+    async def admit(self, *_: Any) -> bool:
+        """The first trials wait for each other, or they would starve those that are starting."""
+        os.write(self.tally, b"t")
+        while os.fstat(self.tally).st_size < int(os.environ["LANES"]):
+            await asyncio.sleep(1)
+        return True
 
     def advance(self, assignment: Any, seen: int, *_: Any) -> Any:
         from vit.training.job import Progress
@@ -63,6 +68,7 @@ def measure(folder: Path, gpus: int, lanes: int, epochs: int, seconds: float) ->
         "RAY_OVERRIDE_RESOURCES": json.dumps({"GPU": gpus}),
         "MLFLOW_TRACKING_URI": "",
         "TALLY": str(tally),
+        "LANES": str(gpus * lanes),
     }
     flags = [f"--lanes={lanes}", f"--epochs={epochs}", "--trials=1000000"]
     search = [sys.executable, "-m", "pipeline.search", *flags]
