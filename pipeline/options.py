@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from vit.params import Settings
 
 
-def _seconds(duration: Any) -> Any:
+def parse_duration(duration: Any) -> Any:
     if not isinstance(duration, str):
         return duration
     units = ("h(?:ours?|rs?)?", "m(?:in(?:ute)?s?)?", "s(?:ec(?:ond)?s?)?")
@@ -102,7 +102,7 @@ class Options(RunOptions):
     trials: int | None = Field(
         None, ge=1, description="Trials in all. Without --time, 24 on a GPU and 16 on a CPU."
     )
-    time: Annotated[float | None, BeforeValidator(_seconds)] = Field(
+    time: Annotated[float | None, BeforeValidator(parse_duration)] = Field(
         None, title="10m", gt=0, description="Time for the whole command: 90s, 10m, 1h30m."
     )
     confirm: int = Field(

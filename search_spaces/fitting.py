@@ -47,6 +47,13 @@ def fit_space(request: Request, shape: Shape, defaults: dict[str, Value], fine: 
                 raise InputError(
                     f"In the space, heads must divide dim, but {heads} and {dim} meet."
                 )
+    loosest: dict[str, Value] = {"patch_size": 1, "drop_prob": 1, "max_drop": 1, "min_keep": 1}
+    for kind in set(space.values_of("drop_type")) - {"none"}:
+        if space.params(space.nearest(loosest | {"drop_type": kind})).drop_type == "none":
+            raise InputError(
+                f"In the space, `{kind}` can never drop a token of these images. Loosen drop_prob, "
+                "max_drop or min_keep, or set drop_type to none."
+            )
     return space
 
 

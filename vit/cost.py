@@ -14,6 +14,7 @@ class Cost:
     flops: int  # forward on one image: matrix products only, two for each multiply-add
     train_flops: int  # forward and backward on one image, averaged over the schedule
     train_bytes: int  # a generous estimate of a trial's memory, with 2-byte activations
+    attention_bytes: int  # on top, if attention weights are stored
 
 
 def cost_of(params: Params, shape: Shape, classes: int) -> Cost:
@@ -41,8 +42,6 @@ def cost_of(params: Params, shape: Shape, classes: int) -> Cost:
     trained = whole + params.drop_until * (after_embedding(patches - removed) - whole)
 
     activations = (patches + extra) * (depth + 2) * (14 * dim + 4 * hidden)
-    if params.attn_dropout:
-        activations += 8 * (depth + 1) * params.heads * patches**2
     return Cost(
         tokens=patches,
         attention_pairs=patches**2,
@@ -50,4 +49,5 @@ def cost_of(params: Params, shape: Shape, classes: int) -> Cost:
         flops=embedding + whole,
         train_flops=round(2 * embedding + 3 * trained),  # pixels need no gradient
         train_bytes=40 * weights + 2 * params.batch_size * (activations + 16 * math.prod(shape)),
+        attention_bytes=8 * params.batch_size * (depth + 1) * params.heads * patches**2,
     )

@@ -42,8 +42,8 @@ def estimate(dropping: np.ndarray, plain: np.ndarray, one_image: float = 1.0) ->
         dropping=dropping.mean(),
         plain=plain.mean(),
         difference=difference,
-        low=difference - margin,
-        high=difference + margin,
+        low=max(difference - margin, -(one_image or math.inf)),
+        high=min(difference + margin, one_image or math.inf),
     )
 
 
@@ -89,6 +89,8 @@ def _scores(folder: Path) -> dict[str, np.ndarray]:
 def _finding(measure: str, effect: Effect) -> str:
     scale, digits, unit = _units(measure)
     near, far = sorted(abs(end) * scale for end in (effect.low, effect.high))
+    if not effect.is_clear and measure != "mse" and far >= 50:
+        return "could not be judged: there are too few seeds or test images"
     if not effect.is_clear:
         bound = math.ceil(far * 10**digits) / 10**digits
         return f"made no difference larger than {bound:.{digits}f}{unit} to {MEASURES[measure]}"

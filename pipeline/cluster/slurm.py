@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from pipeline.cluster.parcel import SEARCH, Parcel, note
 from pipeline.cluster.target import NodeSize, Target, fill, hand_to
-from pipeline.options import _seconds
+from pipeline.options import parse_duration
 from pipeline.version import ROOT
 from vit.data.named import NAMED_SETS
 from vit.errors import InputError
@@ -24,7 +24,7 @@ class Slurm(NodeSize, Target):
     """Run a search as a Slurm job. Put the search's flags after --."""
 
     nodes: int = Field(1, ge=1, description="Nodes of the job.")
-    time_limit: Annotated[float, BeforeValidator(_seconds)] = Field(
+    time_limit: Annotated[float, BeforeValidator(parse_duration)] = Field(
         "4h",
         validate_default=True,
         title="4h",

@@ -49,8 +49,8 @@ class VitTrial(tune.Trainable):
         first = self.seen + 1
         try:
             report = self._train()
-        except WorkerDied:
-            report = self._after_death()
+        except WorkerDied as error:
+            report = self._after_death(error)
         except OutOfMemory as error:
             report = self._after_overflow(error)
         except Diverged as error:
@@ -80,13 +80,13 @@ class VitTrial(tune.Trainable):
         outcome: Outcome = "completed" if self.seen == last else "running"
         return Report(first, progress.epochs, progress.share, outcome)
 
-    def _after_death(self) -> Report:
+    def _after_death(self, error: WorkerDied) -> Report:
         """Any trial on the card may have killed the worker. Only isolation shows which."""
         self.deaths += self.admitted or not self.alone
         self.admitted, self.alone = False, self.alone or self.deaths >= DEATHS_IN_COMPANY
         if self.deaths < DEATHS_IN_COMPANY + DEATHS_ALONE:
             return Report(self.seen + 1)
-        reason = "its GPU worker keeps dying, even with the card to itself"
+        reason = f"its GPU worker keeps dying, even with the card to itself ({error})"
         return Report(self.seen + 1, outcome="failed", reason=reason)
 
     def _after_overflow(self, error: OutOfMemory) -> Report:

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +41,6 @@ def run_stage(session: "Session", name: Stage, policy: Policy, each: dict[str, f
                 storage_path=str(devices.scratch / "tune"),
                 stop=_Stopper(stage),
                 verbose=0,
-                failure_config=tune.FailureConfig(max_failures=RESTARTS),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
@@ -56,6 +56,9 @@ class _Stage:
     def __init__(self, session: "Session", policy: Policy, timed: bool) -> None:
         self.session, self.policy, self.timed = session, policy, timed
         self.live: dict[str, Trial] = {}  # by Tune's id
+        self.deaths: Counter[str] = Counter()  # of each trial's process, by its uid
+        self.orphans: list[Trial] = []
+        self.is_dry = False  # the policy has no more trials
         self.fault: Exception | None = None
 
     def start(self, tune_id: str) -> dict[str, Order] | str | None:
@@ -63,8 +66,10 @@ class _Stage:
         if self.live and len(self.live) >= session.devices.capacity():
             return None
         session.signals.listen()
-        if self.must_stop() or not (trial := self.policy.next_trial()):
+        if self.must_stop():
             return Searcher.FINISHED
+        if not (trial := self._next_trial()):
+            return None if self.live else Searcher.FINISHED  # a live one may yet need a new process
         self.live[tune_id] = trial
         session.display.advance(trial, trial.share)
         init = session.folder.init if session.folder.init.exists() else None
@@ -94,6 +99,22 @@ class _Stage:
         self.session.display.finish(trial)
         self.policy.learn(trial)
 
+    def mourn(self, tune_id: str) -> None:
+        """A trial's process or node has died. Tune's own retry misses one that had not begun."""
+        uid = self.live[tune_id].uid
+        self.deaths[uid] += 1
+        if self.deaths[uid] > RESTARTS:
+            self.end(tune_id, "failed", "its process keeps dying")
+        else:
+            self.orphans.append(self.session.journal.latest(self.live.pop(tune_id)))
+
+    def _next_trial(self) -> Trial | None:
+        if self.orphans:
+            return self.orphans.pop()
+        trial = None if self.is_dry else self.policy.next_trial()
+        self.is_dry = trial is None
+        return trial
+
     def must_stop(self) -> bool:
         return bool(self.fault or self.session.signals.received or self.policy.is_out_of_time())
 
@@ -121,7 +142,7 @@ class _Searcher(_Hook, Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         if error and trial_id in self.stage.live and not self.stage.session.signals.received:
-            self.stage.guarded(self.stage.end, trial_id, "failed", "its process keeps dying")
+            self.stage.guarded(self.stage.mourn, trial_id)
 
     def set_search_properties(self, *_: Any, **__: Any) -> bool:
         return True

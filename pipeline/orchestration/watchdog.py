@@ -4,30 +4,40 @@ After a `kill -9`, Ray's agents would live on for a minute. This script waits fo
 input to close. The processes that the driver started carry its random mark in their environment.
 """
 
-import os
+import select
 import shutil
-import signal
 import sys
+import time
 from contextlib import suppress
-from pathlib import Path
+
+import psutil
 
 MARK = "VIT_SEARCH_OWNER"
+STARTING_SECONDS = 30
 
 
-def end_marked(mark: str) -> int:
-    ended = 0
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if f"{MARK}={mark}".encode() in (process / "environ").read_bytes():
-                os.kill(int(process.name), signal.SIGKILL)
-                ended += 1
-    return ended
+def marked_families(mark: str) -> set[psutil.Process]:
+    """Agents lose the mark when they rename themselves, so they are known by their parent."""
+    found = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get(MARK) == mark:
+                found |= {process, *process.children(recursive=True)}
+    return found
 
 
 if __name__ == "__main__":
     mark, scratch = sys.argv[1:]
+    started, ours = time.monotonic(), set()
+    while time.monotonic() < started + STARTING_SECONDS:
+        if select.select([sys.stdin], [], [], 0.25 if time.monotonic() < started + 5 else 1)[0]:
+            break
+        ours |= marked_families(mark)  # now, since the parent dies with the driver
     sys.stdin.read()
     for _ in range(20):  # again, for any that a dying process had just started
-        if not end_marked(mark):
+        if not (ours := ours | marked_families(mark)):
             break
+        while ours:
+            with suppress(psutil.Error):
+                ours.pop().kill()  # psutil makes sure that the id has not been reused
     shutil.rmtree(scratch, ignore_errors=True)

@@ -63,10 +63,14 @@ class EngineLink:
             self._worker = self._worker or self._find_worker()
             return ray.get(self._worker.call.remote(method, *arguments))
         except RayTaskError as error:
+            if isinstance(error.cause, WorkerDied):  # it said why, and now it must go
+                ray.kill(self._worker)
+                self._worker = None
+                time.sleep(1)  # until its name is free
             raise error.cause from None
         except (RayActorError, ActorUnschedulableError) as error:
             self._worker = None
-            raise WorkerDied(str(error)) from None
+            raise WorkerDied(str(error).partition("\n")[0]) from None
 
     def _find_worker(self) -> Any:
         """Detached and outside this trial's placement group, or it would die with the trial."""
@@ -92,15 +96,19 @@ class GpuWorker:
 
     async def call(self, method: str, *arguments: Any) -> Any:
         self.engine = self.engine or asyncio.ensure_future(self._open())
-        engine = await self.engine
-        import torch
-
+        try:
+            engine = await self.engine
+        except Exception:
+            self.engine = None  # the card may have been full for a moment
+            raise
         trial = next((each.folder for each in arguments if isinstance(each, Assignment)), Path())
         try:
             async with self.turns[trial]:  # a restarted trial may call before its last call ends
                 return await _invoke(engine, method, arguments)
-        except torch.AcceleratorError:
-            os._exit(1)  # CUDA does not recover. Trials go on from checkpoints on a new worker.
+        except RuntimeError as error:
+            if engine.backend.is_broken():  # whichever trial noticed, any may be to blame
+                raise WorkerDied(str(error).partition("\n")[0]) from None
+            raise
         finally:
             self.heard[trial] = time.monotonic()
 
@@ -124,6 +132,8 @@ _RemoteWorker = ray.remote(num_cpus=0, num_gpus=0)(GpuWorker)
 
 
 def _new_engine(data: Dataset, gpu: bool) -> "Engine":
+    # Threads that spin while they wait nearly stop a trial when cores are shared.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Late, since a trial that hands its epochs to a GPU worker never needs torch.
     from vit.training.device import Backend
     from vit.training.engine import Engine

@@ -2,13 +2,14 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from pipeline.record.plan import FORMAT, Plan
@@ -17,7 +18,7 @@ from pipeline.record.trial import Trial
 from vit.data import Dataset
 from vit.errors import InputError
 from vit.files import write_whole
-from vit.training.job import CHECKPOINT_FILE, MODEL_FILE
+from vit.training.job import CHECKPOINT_FILE, MODEL_FILE, SCORES_FILE
 
 SAMPLES = 6
 
@@ -111,6 +112,17 @@ class Folder:
     def write_summary(self, summary: Summary) -> None:
         write_whole(self.summary, summary.model_dump_json(indent=2).encode())
 
+    def has_files_of(self, trial: Trial) -> bool:
+        """Whether a completed trial's files are whole, which a broken copy's may not be."""
+        if trial.outcome != "completed":
+            return True
+        names = [MODEL_FILE, *[SCORES_FILE] * trial.job.test]
+        summary, spare = self.read_summary(), self.best / MODEL_FILE
+        is_result = summary and summary.best.model_trial == trial.number
+        if is_result and not _opens(self.model_of(trial)) and _opens(spare):
+            write_whole(self.model_of(trial), spare.read_bytes())
+        return all(_opens(self.of(trial) / name) for name in names)
+
     def tidy(self, trial: Trial) -> None:
         """Only completed trials keep weights, and only unfinished ones optimiser state."""
         if trial.outcome == "completed":
@@ -119,6 +131,12 @@ class Folder:
             shutil.rmtree(self.of(trial), ignore_errors=True)
         for draft in self.of(trial).glob(".*.draft"):
             draft.unlink(missing_ok=True)
+
+
+def _opens(path: Path) -> bool:
+    with suppress(OSError, SafetensorError), safe_open(path, "numpy"):
+        return True
+    return False
 
 
 def to_yaml(content: dict[str, Any]) -> bytes:

@@ -75,7 +75,7 @@ class Journal:
             user_attrs={
                 "uid": uuid.uuid4().hex,
                 "job": job.model_dump(mode="json"),
-                "origin": {"code": code_version()} | (origin or {}),
+                "origin": (origin or {}) | {"code": code_version()},
             },
         )
         trial_id = self._storage.create_new_trial(self._study(stage, job), template)

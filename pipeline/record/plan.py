@@ -81,6 +81,7 @@ class Plan(Settings):
     epoch_size: int | None
     eval_size: int | None
     rungs: tuple[int, ...]
+    threads: int = 1  # of a trial on a CPU
 
     @property
     def metric(self) -> Objective:
@@ -124,6 +125,7 @@ class Plan(Settings):
             objective=self.metric,
             epoch_size=size,
             eval_size=self.eval_size,
+            threads=self.threads,
         )
 
     def rungs_of(self, job: Job) -> tuple[int, ...]:

@@ -31,7 +31,7 @@ def write_table(
         {
             "trial": trial.number,
             "stage": trial.stage,
-            "outcome": "interrupted" if trial.outcome == "running" else trial.outcome,
+            "outcome": trial.stopped().outcome,
             "epochs": len(trial.history),
             "score": trial.score,
             "run_id": run_ids.get(trial.uid),

@@ -1,7 +1,7 @@
 """A trial as the journal knows it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -27,6 +27,10 @@ class Trial:
     reason: str = ""  # why it did not complete
     history: tuple[Metrics, ...] = ()
     test: Metrics | None = None
+
+    def stopped(self) -> "Trial":
+        """As it stands once no driver runs it."""
+        return replace(self, outcome="interrupted") if self.outcome == "running" else self
 
     @property
     def params(self) -> Params:

@@ -19,7 +19,7 @@ class Asha:
     def __init__(self, plan: Plan, earlier: list[Trial]) -> None:
         from ray.tune.schedulers import ASHAScheduler  # late: planning needs no Ray
 
-        self.plan = plan
+        self.plan, self.baseline = plan, plan.baseline
         # Ray puts its rungs at 1, 3, 9...: we tell it a trial's rung, not its epoch.
         self._ray = ASHAScheduler(
             "rung", "merit", "max", max_t=REDUCTION ** len(plan.rungs), reduction_factor=REDUCTION
@@ -39,4 +39,4 @@ class Asha:
         result = {"rung": REDUCTION ** rungs.index(epoch), "merit": trial.merit_at(epoch)}
         self._ray.on_trial_add(ticket, ticket)
         weak = self._ray.on_trial_result(ticket, ticket, result) == self._ray.STOP
-        return weak and trial.number != 0  # the first trial is the baseline, and always finishes
+        return weak and trial.job != self.baseline  # which always finishes

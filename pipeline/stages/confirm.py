@@ -21,14 +21,18 @@ def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
     plan, journal = session.plan, session.journal
     control = _control(session, leader)
     seeds = [plan.seed + 1 + index for index in range(session.options.confirm)]
-    if not (control and seeds and leader.outcome == "completed"):
+    if not (control and seeds):
         return leader, None
     jobs = [
         plan.job(params).model_copy(update={"seed": seed, "test": True})
         for seed in seeds
         for params in (leader.params, control)
     ]
-    earlier = {t.job: t for t in journal.trials("confirm") if t.outcome != "interrupted"}
+    earlier = {
+        trial.job: trial
+        for trial in journal.trials("confirm")
+        if trial.outcome not in ("interrupted", "failed") and session.folder.has_files_of(trial)
+    }
     if not earlier.keys() >= set(jobs) and not _has_time(session, leader):
         session.display.say("--time is too short for the confirm stage, so there is no verdict.")
         return leader, None
@@ -64,8 +68,8 @@ def _control(session: Session, leader: Trial) -> Params | None:
 def _has_time(session: Session, leader: Trial) -> bool:
     """A refusal is noted, so that the same command decides the same again."""
     options, journal = session.options, session.journal
-    if not options.time:
-        return True
+    if not options.time or leader.outcome != "completed":
+        return leader.outcome == "completed"
     question = [leader.number, options.confirm, options.time]
     if journal.note("no_time_to_confirm") == question:
         return False

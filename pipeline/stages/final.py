@@ -21,12 +21,19 @@ def final(session: Session, winner: Trial) -> Trial:
     if options.final_epochs != 0:
         asked = {"winner": winner.number, "epochs": options.final_epochs, "time": options.time or 0}
         model = _reusable(session, winner) or journal.begin("final", _job(session, winner), asked)
+        if not session.folder.has_files_of(model):
+            model = journal.begin("final", model.job, model.origin)
         session.run("final", Policy([model]), 1, model.job.threads)
         model = journal.latest(model)
     if model.outcome != "completed":
         raise SearchFailed(
             f"The final model {model.outcome}: {model.reason}. "
             "Give another --final-epochs; 0 keeps the best trial's weights."
+        )
+    if not session.folder.has_files_of(model):
+        raise SearchFailed(
+            f"The weights of trial {model.number} are missing or damaged. Restore "
+            f"{session.folder.model_of(model)}, or train a final model with --final-epochs N."
         )
     if not model.test:
         scores = session.devices.call("examine", session.folder.of(model))

@@ -45,6 +45,11 @@ def make_plan(
         epochs = min(max(int(each / images), FEWEST_EPOCHS), epochs)
         if each < epochs * images:
             epoch_size = max(int(each / epochs), defaults["batch_size"])
+    elif pace and options.final_epochs == 0 and epochs * images > pace.images:
+        raise InputError(
+            f"--time allows about {pace.images / images:.3g} epochs here, but a trial must finish "
+            f"--epochs {epochs} to give a model. Lower --epochs, or leave it out."
+        )
 
     searched = dict(request)
     if not data.classes:

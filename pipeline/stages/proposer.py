@@ -21,9 +21,8 @@ TPE_ATTEMPTS = 8  # at something new, before chance does again
 class Proposer:
     """TPE works on a study in memory, so that repeats and oversized models never reach the journal."""
 
-    def __init__(self, plan: Plan, journal: Journal) -> None:
+    def __init__(self, plan: Plan, journal: Journal, earlier: list[Trial]) -> None:
         self.plan, self.space, self.journal = plan, plan.space, journal
-        earlier = journal.trials("search")
         seed = plan.seed + len(earlier)  # or an extended search would draw its first trials again
         with warnings.catch_warnings(action="ignore"):  # `group` is marked as experimental
             sampler = optuna.samplers.TPESampler(

@@ -25,9 +25,10 @@ def search(session: Session) -> Trial:
     spent = journal.note("budgets_spent", [])
     if not any(trials <= had[0] and seconds <= had[1] for had in spent):
         policy = SearchPolicy(session, trials)
-        session.run("search", policy, trials)
+        session.run("search", policy, trials, session.plan.threads)
         if policy.used_up and session.plan.space.varied:
             session.display.say("The space is used up: every configuration in it has been tried.")
+        _leader(journal.trials("search"))  # a search with no result has not spent its budget
         journal.set_note("budgets_spent", [*spent, [trials, seconds]])
     return _leader(journal.trials("search"))
 
@@ -35,9 +36,12 @@ def search(session: Session) -> Trial:
 class SearchPolicy(Policy):
     def __init__(self, session: Session, most_trials: int) -> None:
         earlier = session.journal.trials("search")
+        if not any(trial.outcome == "completed" for trial in earlier):
+            # What failed them all may have been mended, so their configurations are new again.
+            earlier = [trial for trial in earlier if trial.outcome != "failed"]
         super().__init__(earlier)
         self.session, self.devices, self.most_trials = session, session.devices, most_trials
-        self.proposer = Proposer(session.plan, session.journal)
+        self.proposer = Proposer(session.plan, session.journal, earlier)
         self.asha = Asha(session.plan, earlier)
         self.begun, self.used_up = len(earlier), False
         self.ended = [trial for trial in earlier if trial.outcome != "running"]
@@ -72,10 +76,12 @@ class SearchPolicy(Policy):
         """Trials that overrun by far stay unfinished, if there is a result without them."""
         if self._seconds_left() + self._overrun() > 0:
             return False
-        trials = self.session.journal.trials("search")
-        if self.session.options.final_epochs == 0:
-            return any(trial.outcome == "completed" for trial in trials)
-        return any(trial.history for trial in trials)
+        if any(trial.outcome == "completed" for trial in self.ended):
+            return True
+        # Until one completes they may borrow more, since the later stages build on it.
+        session = self.session
+        is_late = session.options.final_epochs != 0 and session.seconds_left < self.usable / 2
+        return is_late and any(trial.history for trial in session.journal.trials("search"))
 
     def _has_time_for_another(self) -> bool:
         """Whether a trial begun now would finish, should ASHA let it."""

@@ -15,12 +15,14 @@ from pipeline.record.folder import Folder
 from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Stage
+from pipeline.stages import shares
 from pipeline.stages.planning import Pace, make_plan
 from pipeline.stages.policy import Policy
 from pipeline.terminal.display import Display
 from pipeline.tracking.uri import chosen_uri
 from search_spaces.schema import Request
 from vit.data import Dataset
+from vit.training.defaults import suited_threads
 from vit.training.job import Job
 
 if TYPE_CHECKING:
@@ -70,11 +72,16 @@ class Session:
         """For a new search, on the devices that there are and at the speed that they have."""
         devices, options = self._all_devices, self.options
         plan = make_plan(options, self.data, request, devices.gpu)
-        if not options.time:
+        if options.time:
+            parallel = devices.count if devices.gpu else min(devices.count, options.lanes or 99)
+            seconds = max(self.seconds_left - shares.overhead(options), self.seconds_left / 4, 1)
+            pace = Pace(self.images_a_second(plan.baseline) * seconds, parallel)
+            plan = make_plan(options, self.data, request, devices.gpu, pace)
+        if plan.space.varied:
             return plan
-        images = self.images_a_second(plan.baseline) * max(self.seconds_left, 1)
-        parallel = devices.count if devices.gpu else min(devices.count, options.lanes or 99)
-        return make_plan(options, self.data, request, devices.gpu, Pace(images, parallel))
+        params = plan.baseline.params  # the only trial, so it may have all the cores
+        threads = suited_threads(params, plan.cost(params), devices.threads_alone())
+        return plan.model_copy(update={"threads": threads})
 
     def images_a_second(self, job: Job) -> float:
         """Measured, with a device to itself."""

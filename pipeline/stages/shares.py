@@ -15,6 +15,11 @@ def choosing_share(options: Options) -> float:
     return 0.95 if options.final_epochs == 0 else CHOOSING_SHARE
 
 
+def overhead(options: Options) -> float:
+    stages = 1 + bool(options.confirm) + (options.final_epochs != 0)
+    return stages * STAGE_SECONDS + CLOSING_SECONDS
+
+
 def most_final_epochs(options: Options) -> int:
     return MOST_FINAL_EPOCHS if options.final_epochs is None else options.final_epochs
 

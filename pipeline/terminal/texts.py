@@ -101,10 +101,10 @@ def leaderboard(plan: Plan, trials: list[Trial]) -> Table:
 def conclusion(
     summary: Summary, plan: Plan, trials: list[Trial], folder: Folder
 ) -> list[RenderableType]:
-    best, searched = summary.best, [trial for trial in trials if trial.stage == "search"]
+    best, searched = summary.best, [trial.stopped() for trial in trials if trial.stage == "search"]
     lines: list[RenderableType] = []
     if len(searched) > 1:
-        counts = Counter(trial.outcome.replace("running", "unfinished") for trial in searched)
+        counts = Counter(trial.outcome for trial in searched)
         tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
         top = sorted(searched, key=lambda trial: trial.standing, reverse=True)[:5]
         lines += ["", f"{len(searched)} trials: {tally}", leaderboard(plan, top)]

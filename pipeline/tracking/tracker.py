@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pipeline.record.folder import Folder
@@ -75,10 +74,7 @@ class Tracker:
             trials = self._journal.trials()
             if any(trial.history for trial in trials):  # opening MLflow would delay the first
                 self._sync(trials)
-        trials = [
-            replace(trial, outcome="interrupted") if trial.outcome == "running" else trial
-            for trial in self._journal.trials()
-        ]
+        trials = [trial.stopped() for trial in self._journal.trials()]
         self._experiment = None  # look afresh, in case runs were deleted meanwhile
         self._sync(trials, self._result)
 

@@ -30,7 +30,9 @@ class Workshop:
         self.path, self.out = Path(path), Path(path, "out")
         self.path.mkdir(exist_ok=True)
         (self.path / "space.yaml").write_text(space)
-        self.environment = {"CUDA_VISIBLE_DEVICES": "", "MLFLOW_TRACKING_URI": None} | (environment or {})
+        self.environment = {"CUDA_VISIBLE_DEVICES": "", "MLFLOW_TRACKING_URI": None} | (
+            environment or {}
+        )
 
     def start(self, *flags, command="search", before=()):
         usual = ["--space", "space.yaml", "--out", str(self.out), "--confirm", "0"]

@@ -30,6 +30,10 @@ def plan_for(digits, tmp_path, space):
     return make_plan(Options(), digits, read_space(str(tmp_path / "space.yaml")), gpu=False)
 
 
+def reseeded(plan, seed):
+    return plan.baseline.model_copy(update={"seed": seed})
+
+
 def scored(journal, trial, scores, outcome=None, **more):
     trial = journal.extend(trial, 1, [{"val_acc": score} | more for score in scores])
     return journal.finish(trial, outcome) if outcome else trial
@@ -43,7 +47,7 @@ def test_rungs(epochs, rungs):
 
 
 def test_asha_passes_the_best_third_and_the_baseline(journal, plan):
-    baseline, *others = (journal.begin("search", plan.baseline) for _ in range(5))
+    baseline, *others = (journal.begin("search", reseeded(plan, seed)) for seed in range(5))
     asha = Asha(plan, [])
     decisions = [
         asha.stops(scored(journal, trial, [0.0, score]), 2)
@@ -53,7 +57,7 @@ def test_asha_passes_the_best_third_and_the_baseline(journal, plan):
 
 
 def test_asha_remembers_its_rungs_and_decides_an_open_one_again(journal, plan, tmp_path):
-    good, open_rung, new = (journal.begin("search", plan.baseline) for _ in range(3))
+    good, open_rung, new = (journal.begin("search", reseeded(plan, seed)) for seed in range(3))
     scored(journal, good, [0.5, 0.6, 0.9, 0.95], "completed")
     open_rung = scored(journal, open_rung, [0.55, 0.6, 0.7])
     asha = Asha(plan.model_copy(update={"rungs": (1, 3)}), Journal(tmp_path / "study.log").trials())
@@ -63,7 +67,7 @@ def test_asha_remembers_its_rungs_and_decides_an_open_one_again(journal, plan, t
 
 def test_tpe_finds_the_good_region_and_repeats_nothing_across_restarts(journal, plan):
     for _ in range(3):
-        proposer = Proposer(plan, journal)
+        proposer = Proposer(plan, journal, journal.trials())
         for _ in range(20):
             trial = proposer.propose()
             score = 1 - abs(trial.params.depth - 3) / 10
@@ -75,7 +79,7 @@ def test_tpe_finds_the_good_region_and_repeats_nothing_across_restarts(journal, 
 
 
 def test_tpe_avoids_what_failed(journal, plan):
-    proposer = Proposer(plan, journal)
+    proposer = Proposer(plan, journal, journal.trials())
     for index in range(50):
         trial = proposer.propose()
         fails = trial.params.depth > 4
@@ -95,7 +99,7 @@ def test_a_space_is_used_up_exactly(journal, digits, tmp_path):
     space = (
         "patch_size: 4\ndrop_type: [none, remove]\ndrop_prob: [.1, .2, .3, .4]\nmin_keep: [1, 4]"
     )
-    proposer = Proposer(plan_for(digits, tmp_path, space), journal)
+    proposer = Proposer(plan_for(digits, tmp_path, space), journal, [])
     trials = list(iter(proposer.propose, None))
     assert sorted(trial.params.expected_drops(4) for trial in trials) == [0, 1, 2]
 
@@ -121,18 +125,24 @@ def test_only_known_mirror_safe_data_is_flipped_in_the_search(digits, safe, flip
 
 
 @pytest.mark.parametrize(
-    ("augmented", "mirrored", "expected"),
-    [(0.88, 0.9, ("vary", True)), (0.88, 0.6, ("vary", False)), (0.6, 0.9, ("none", False))],
+    ("augmented", "mirrored", "worst_class", "expected"),
+    [
+        ((0.88, 0.88), 0.9, 0.9, ("vary", True)),
+        ((0.88, 0.88), 0.6, 0.6, ("vary", False)),
+        ((0.88, 0.88), 0.89, 0.0, ("vary", False)),  # a rare class is another's mirror image
+        ((0.6, 0.6), 0.9, 0.9, ("none", False)),
+        ((0.88, 0.7), 0.9, 0.9, ("none", False)),  # augmenting spoils a rare class
+    ],
 )
 def test_on_a_users_data_the_search_decides_the_final_augmentation(
-    journal, digits, augmented, mirrored, expected
+    journal, digits, augmented, mirrored, worst_class, expected
 ):
     plan = make_plan(Options(), replace(digits, mirror_safe=None), read_space("default"), False)
-    scored(journal, journal.begin("search", plan.baseline), [augmented], "completed")
-    plain = plan.job(plan.space.params({"augment": "none"}))
-    winner = scored(
-        journal, journal.begin("search", plain), [0.9], "completed", mirror_acc=mirrored
-    )
+    baseline = journal.begin("search", plan.baseline)
+    scored(journal, baseline, augmented[:1], "completed", bal_acc=augmented[1])
+    plain = journal.begin("search", plan.job(plan.space.params({"augment": "none"})))
+    mirror = {"mirror_acc": mirrored, "mirror_min": worst_class}
+    winner = scored(journal, plain, [0.9], "completed", bal_acc=0.9, **mirror)
     params = final_params(plan, winner, journal.trials(), 400)
     assert (params.augment, params.flip) == expected
     assert (params.mix > 0) == (params.augment == "vary")
@@ -142,7 +152,7 @@ def test_equal_compute_gives_all_trials_the_same_flops_and_rungs_at_the_same_sha
     journal, digits
 ):
     plan = make_plan(Options(equal="compute"), digits, read_space("full"), gpu=False)
-    proposer = Proposer(plan, journal)
+    proposer = Proposer(plan, journal, journal.trials())
     jobs = [proposer.propose().job for _ in range(20)]
     flops = [job.epochs * job.epoch_size * plan.cost(job.params).train_flops for job in jobs]
     assert flops == pytest.approx([flops[0]] * 20, rel=0.03)
@@ -161,7 +171,7 @@ def test_no_trial_is_spent_on_a_model_over_the_limits(journal, digits, limits, p
             make_plan(options, digits, read_space(preset), gpu=True)
         return
     plan = make_plan(options, digits, read_space(preset), gpu=True)
-    proposer = Proposer(plan, journal)
+    proposer = Proposer(plan, journal, journal.trials())
     for _ in range(20):
         cost = plan.cost(proposer.propose().params)
         assert cost.weights <= (options.max_params or 1e9) and cost.flops <= (
@@ -173,4 +183,10 @@ def test_a_warm_start_begins_with_the_other_searchs_best(finished, journal, digi
     options = Options(warm_start=finished.out)
     plan = make_plan(options, digits, read_space(str(finished.path / "space.yaml")), gpu=False)
     best = max(finished.trials("search"), key=lambda trial: trial.standing)
-    assert Proposer(plan, journal).propose().params == best.params
+    assert Proposer(plan, journal, journal.trials()).propose().params == best.params
+
+
+def test_epochs_that_cannot_finish_in_time_are_refused(digits):
+    options = Options(time=20, epochs=400, final_epochs=0)
+    with pytest.raises(InputError, match="--time allows about 100 epochs"):
+        make_plan(options, digits, read_space("default"), False, Pace(113_800, 2))

@@ -115,8 +115,15 @@ def test_a_faulty_trial_fails_alone(tmp_path):
 def test_a_search_whose_trials_all_fail_stops_with_the_cause(tmp_path):
     space = TINY + "depth: 6\nlr: {low: 1e-3, high: 1e-2}\n"
     shop = Workshop(tmp_path, space, logical_gpus(tmp_path, 0, FAULTS="1"))
-    assert "all failed: ValueError: a planted error" in shop.run("--trials", 50, status=1)
-    assert len(shop.audit()) < 10
+    assert "all failed: ValueError: a planted error" in shop.run(
+        "--trials", 50, "--epochs", 1, status=1
+    )
+    failed = len(shop.audit())
+    assert failed < 10
+    del shop.environment["FAULTS"]  # mended, so the baseline gets its turn again
+    shop.run("--trials", 1, "--final-epochs", 0)
+    assert shop.trials()[failed].job == shop.trials()[0].job
+    assert shop.trials()[failed].outcome == "completed"
 
 
 def test_a_full_disk_gives_a_message_and_the_search_resumes(tmp_path):

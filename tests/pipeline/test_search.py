@@ -85,13 +85,21 @@ def test_a_copy_extends_elsewhere_and_shares_a_store_with_the_original(finished,
     shutil.copytree(finished.out, copy.out)
     with (copy.out / "study.log").open("ab") as journal:
         journal.write(b'{"op_code": 4, "worker_id": "cut sh')
+    for damaged in [
+        *copy.out.glob("trials/final*/model.*"),
+        next(copy.out.glob("trials/*/scores.*")),
+    ]:
+        damaged.write_bytes(damaged.read_bytes()[:100])
     copy.run(*FINISHED_FLAGS, "--trials", 13)
     copy.audit()
     old, new = finished.trials("search"), copy.trials("search")
     assert new[:10] == old
     assert [trial.job.epochs for trial in new[10:]] == [9, 9, 9]
     same_winner = copy.summary["best"]["trial"] == finished.summary["best"]["trial"]
-    assert len(copy.trials("final")) == (1 if same_winner else 2)
+    assert len(copy.trials("confirm")) > 4
+    Predictor.load(copy.out / "best/model.safetensors")
+    if same_winner:  # its weights came back from best/
+        assert len(copy.trials("final")) == 1
 
 
 def test_a_deleted_experiment_is_written_again(finished):

@@ -71,3 +71,9 @@ def test_a_search_compares_a_matched_pair_on_fresh_seeds(finished):
     assert verdict["effects"]["clean"]["plain"] == pytest.approx(accuracy)
     assert verdict["sentence"].startswith("After 9 epochs, dropping (")
     assert verdict["sentence"] in finished.output
+
+
+def test_an_interval_stays_within_what_is_possible():
+    effect = estimate(np.array([[1.0] * 9, [0.0] * 9]), np.ones((2, 9)))
+    assert (effect.low, effect.high) == (-1, 1)
+    assert "too few seeds" in _finding("clean", effect)

@@ -58,6 +58,7 @@ def test_a_space_as_people_type_it(read, text):
         ("lr: inf", "finite"),
         ("dropout: {low: 0, high: 0.2, log: true}", "needs low above 0"),
         ("drop_type: mask\ndrop_prob: 30", "drop_prob is '30', but it should be less than 1"),
+        ("drop_type: zero\nmin_keep: 500", "`zero` can never drop a token"),
         ("drop_prob: 0.3", "no effect without drop_type"),
         ("drop_type: cutout", "'none', 'zero', 'mask', 'blank' or 'remove'"),
         ("dim: [64, 96]\nheads: [2, 3]", "heads must divide dim"),

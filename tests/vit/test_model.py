@@ -88,11 +88,15 @@ def test_dropping_changes_training_and_never_evaluation(setting):
 @pytest.mark.parametrize("positions", ["learned", "row_col", "sincos"])
 @pytest.mark.parametrize("drop_type", ["none", "mask", "remove"])
 def test_cost_equals_torchs_count(pool, classes, positions, drop_type):
-    model = build(classes, pool=pool, positions=positions, drop_type=drop_type, mlp_ratio=3, patch_overlap=1)
+    model = build(
+        classes, pool=pool, positions=positions, drop_type=drop_type, mlp_ratio=3, patch_overlap=1
+    )
     cost = cost_of(model.params, SHAPE, classes)
     with sdpa_kernel(SDPBackend.MATH):
         with FlopCounterMode(display=False) as training:
-            (model(images(1)) if classes else model.head(model.encode(images(1))[0])).sum().backward()
+            (
+                model(images(1)) if classes else model.head(model.encode(images(1))[0])
+            ).sum().backward()
         with FlopCounterMode(display=False) as evaluation:
             model.eval()(images(1))
     assert cost.weights == sum(parameter.numel() for parameter in model.parameters())

@@ -80,6 +80,8 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     """Scale deep grey images, which Pillow's `convert` would clip."""
     if image.mode[0] not in "IF":
         return image
+    if image.mode == "I" and image.format == "TIFF":
+        raise ValueError("it holds signed or 32-bit integers, which do not say what white is")
     values, white = np.asarray(image), 1 if image.mode == "F" else 65535
     if not 0 <= values.min() <= values.max() <= white:
         raise ValueError(f"its values run from {values.min()} to {values.max()}, not 0 to {white}")

@@ -1,11 +1,10 @@
 """The few operations that are worth fusing: a PyTorch definition and a Triton kernel for each."""
 
-import os
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import find_spec
+from subprocess import CalledProcessError
 
+import torch
 from torch import Tensor
 
 from vit.ops import plain
@@ -23,10 +22,19 @@ class Ops:
 PLAIN = Ops("PyTorch ops", plain.add_norm, plain.attend, plain.mlp, plain.adamw)
 
 
+def fuses_attention(head_size: int) -> bool:
+    return head_size <= 64
+
+
 def can_build_kernels() -> bool:
-    """Triton compiles a small C launcher on first use."""
-    compilers = (os.environ.get("CC", "gcc"), "clang")
-    return find_spec("triton") is not None and any(map(shutil.which, compilers))
+    """Triton needs a C compiler and Python's headers. Only trying shows that it has them."""
+    try:
+        from vit.ops.sums import sum_columns
+
+        sum_columns(torch.ones(2, 16, device="cuda"), torch.bfloat16)
+    except (ImportError, RuntimeError, OSError, CalledProcessError):
+        return False
+    return True
 
 
 def fused() -> Ops:

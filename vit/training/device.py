@@ -28,12 +28,23 @@ class Backend:
     def is_gpu(self) -> bool:
         return self.device.type == "cuda"
 
+    def is_broken(self) -> bool:
+        """After some errors CUDA refuses all work, until the process ends."""
+        try:
+            if self.is_gpu:
+                torch.cuda.synchronize()
+        except RuntimeError:
+            return True
+        return False
+
     def __str__(self) -> str:
         if not self.is_gpu:
             return "CPU, float32"
         precision = "bf16" if self.dtype == torch.bfloat16 else "float32"
         name = torch.cuda.get_device_name(self.device)
-        return f"{name}, {precision}, {self.ops.name}, CUDA graphs"
+        hint = " (Triton's need a C compiler and Python's headers)"
+        hint *= self.dtype == torch.bfloat16 and self.ops is PLAIN
+        return f"{name}, {precision}, {self.ops.name}{hint}, CUDA graphs"
 
 
 def keep_freed_memory() -> None:

@@ -15,6 +15,7 @@ import torch
 
 from vit.cost import cost_of
 from vit.data import Dataset
+from vit.ops import PLAIN, fuses_attention
 from vit.training.device import Backend, keep_freed_memory
 from vit.training.exam import examine
 from vit.training.feed import DeviceData
@@ -55,7 +56,10 @@ class Engine:
         """The share of the device's memory that `job` is expected to take."""
         dataset = self.data.dataset
         cost = cost_of(job.params, dataset.shape, len(dataset.classes))
-        return min(cost.train_bytes * self.backend.dtype.itemsize / 2 / self.memory, 1.0)
+        params = job.params
+        is_fused = self.backend.ops is not PLAIN and fuses_attention(params.dim // params.heads)
+        size = cost.train_bytes + cost.attention_bytes * bool(params.attn_dropout or not is_fused)
+        return min(size * self.backend.dtype.itemsize / 2 / self.memory, 1.0)
 
     async def admit(self, assignment: Assignment, alone: bool, seconds: float) -> bool:
         """Wait up to `seconds` for room. Trials enter by arrival, so no large one starves."""

@@ -65,6 +65,8 @@ class CudaLane(Lane):
         before = {name: tensor.clone() for name, tensor in trainer.state().items()}
         trainer.step()  # compiles kernels and sets up cuBLAS, which a capture cannot do
         trainer.restore(before)
+        if torch.cuda.mem_get_info()[0] < torch.cuda.memory_reserved():
+            torch.cuda.empty_cache()  # a graph cannot use, or free, what that step left cached
         graph = torch.cuda.CUDAGraph()
         graph.register_generator_state(trainer.generator)
         # Not `torch.cuda.graph`, which would wait for every other lane.

@@ -37,7 +37,7 @@ class Classify(_Task):
 
     def validate(self, model: ViT, thorough: bool) -> dict[str, Tensor]:
         logits, labels = self._logits(model, "val"), self._labels("val")
-        hits = (logits.argmax(1) == labels).double()
+        hits, classes = (logits.argmax(1) == labels).double(), logits.shape[1]
         scores = {"val_acc": hits.mean(), "val_loss": F.cross_entropy(logits, labels)}
         if thorough or self.job.objective == "robust_acc":
             stressed = {
@@ -47,11 +47,14 @@ class Classify(_Task):
             scores["stress_acc"] = torch.stack([*stressed.values()]).mean()
             scores["robust_acc"] = (scores["val_acc"] + scores["stress_acc"]) / 2
         if thorough:
+            mirrored = self._hits(model, "val", lambda pixels, _: pixels.flip(3))
+            retained = _sum_by(mirrored, labels, classes) / _sum_by(hits, labels, classes)
             scores |= stressed | {
                 "gap": scores["val_acc"] - scores["stress_acc"],
                 "ece": calibration_error(logits.softmax(1).amax(1), hits),
-                "bal_acc": balanced_accuracy(hits, labels, logits.shape[1]),
-                "mirror_acc": self._hits(model, "val", lambda pixels, _: pixels.flip(3)).mean(),
+                "bal_acc": balanced_accuracy(hits, labels, classes),
+                "mirror_acc": mirrored.mean(),
+                "mirror_min": retained.nan_to_num(0, 1).min(),  # of any one class's hits
             }
         return scores
 

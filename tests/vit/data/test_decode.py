@@ -43,6 +43,12 @@ def test_sixteen_bits_are_scaled(format):
     assert (decode(file, (16, 16, 1))[..., 0] == ramp).all()
 
 
+def test_integers_of_unknown_range_are_refused():
+    file = encode(Image.fromarray(np.full((8, 8), 200, np.int32)), "TIFF")
+    with pytest.raises(InputError, match="do not say what white is"):
+        decode(file, (8, 8, 1))
+
+
 def test_floats_of_unknown_range_are_refused():
     file = encode(Image.fromarray(np.full((8, 8), 900, np.float32)), "TIFF")
     with pytest.raises(InputError, match="not 0 to 1"):

@@ -56,6 +56,7 @@ def test_a_completed_trial_logs_every_measure_and_scores_each_test_image(digits,
     assert last["stress_acc"] == pytest.approx(np.mean(stressed), abs=1e-4)
     assert last["gap"] == pytest.approx(last["val_acc"] - last["stress_acc"], abs=1e-4)
     assert last["mirror_acc"] < last["val_acc"] - 0.2
+    assert last["mirror_min"] < 0.2  # a mirrored 2 is no 2
     scores = load_file(tmp_path / SCORES_FILE)
     assert scores["clean"].mean() == pytest.approx(engine.examine(tmp_path)["test_acc"], abs=0.01)
     assert scores["stressed"].mean() == pytest.approx(last["stress_acc"], abs=0.08)
