@@ -50,7 +50,7 @@ class Engine:
 
         os.write(self.tally, b"r")
         epochs, score = assignment.job.epochs, 0.5  # ASHA lets ties pass
-        names = ("train_loss", "train_acc", "val_loss", "val_acc", "drop_rate", "lr")
+        names = ("train_loss", "val_loss", "val_acc", "drop_rate")
         metrics = dict.fromkeys(names, score) | {"seconds": seen + 1, "images": 1000 * (seen + 1)}
         return Progress([metrics], (seen + 1) / epochs)
 
@@ -60,16 +60,20 @@ class Engine:
     forget = release
 
 
-def measure(folder: Path, gpus: int, lanes: int, epochs: int, seconds: float) -> list[str]:
+def stand_in_environment(folder: Path, gpus: int, lanes: int) -> dict[str, str]:
     (folder / "sitecustomize.py").write_text(STAND_IN)
-    (tally := folder / "tally").touch()
-    environment = {
+    (folder / "tally").touch()
+    return {
         "PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parents[1])]),
         "RAY_OVERRIDE_RESOURCES": json.dumps({"GPU": gpus}),
         "MLFLOW_TRACKING_URI": "",
-        "TALLY": str(tally),
+        "TALLY": str(folder / "tally"),
         "LANES": str(gpus * lanes),
     }
+
+
+def measure(folder: Path, gpus: int, lanes: int, epochs: int, seconds: float) -> list[str]:
+    environment, tally = stand_in_environment(folder, gpus, lanes), folder / "tally"
     flags = [f"--lanes={lanes}", f"--epochs={epochs}", "--trials=1000000"]
     search = [sys.executable, "-m", "pipeline.search", *flags]
     driver = psutil.Popen(

@@ -38,17 +38,22 @@ def label(row: Row, usual_patch: int) -> str:
 
 
 def plot(groups: dict[str, list[Row]]) -> None:
-    figure, axes = plt.subplots(figsize=(7, 4.5), layout="constrained")
-    for name, rows in groups.items():
-        clean, stressed = ([100 * row[key] for row in rows] for key in ("val_acc", "stress_acc"))
-        axes.plot(clean, stressed, "o--" if "compute" in name else "o-", label=name)
-        for row, *point in zip(rows, clean, stressed, strict=True):
-            rate = f" {row['drop_prob']}" * (row["drop_type"] != "none")
-            axes.annotate(
-                rate, (point[0], point[1]), fontsize=7, xytext=(2, 3), textcoords="offset points"
-            )
-    axes.set(xlabel="clean validation accuracy, %", ylabel="stressed validation accuracy, %")
-    figure.legend(loc="outside right center", fontsize=8, frameon=False)
+    figure, panels = plt.subplots(1, 2, figsize=(9, 4.5), layout="constrained")
+    for axes, key, kind in zip(
+        panels, ("val_acc", "stress_acc"), ("clean", "stressed"), strict=True
+    ):
+        for index, (name, rows) in enumerate(groups.items()):
+            scores, colour = [100 * row[key] for row in rows], f"C{index}"
+            if rows[0]["drop_type"] == "none":
+                axes.axhline(scores[0], color=colour, linestyle=":", label=name)
+            else:
+                axes.plot(
+                    [row["drop_prob"] for row in rows], scores, "o-", color=colour, label=name
+                )
+        axes.set(xlabel="drop_prob", title=f"{kind} validation accuracy, %")
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside right center", fontsize=8, frameon=False
+    )
     figure.savefig(OUT / "drop-types.png", dpi=110)
 
 

@@ -1,4 +1,4 @@
-"""Did dropping help? Judged on test images, since the search has selected on the validation ones."""
+"""Did dropping help? Judged on test images, as the search has selected on the validation ones."""
 
 import math
 from pathlib import Path

@@ -111,7 +111,7 @@ class Plan(Settings):
         return self.job(self._first_params())
 
     def job(self, params: Params) -> Job:
-        """At equal compute, a cheap model gets a multiple of the epochs: rungs keep their shares."""
+        """At equal compute a cheap model gets a multiple of the epochs, so rungs keep shares."""
         multiple, size = 1, self.epoch_size
         if self.equal == "compute":
             ratio = self.cost(self._first_params()).train_flops / self.cost(params).train_flops

@@ -69,7 +69,7 @@ class Trial:
 
     @property
     def name(self) -> str:
-        """Such as `t06 p4 d6 zero 0.15`. It begins with c in the confirm stage and f in the final."""
+        """Such as `t06 p4 d6 zero 0.15`. Confirm trials begin with c, and final ones with f."""
         params, letter = self.params, "t" if self.stage == "search" else self.stage[0]
         rate = "" if params.drop_type == "none" else f" {params.drop_prob:g}"
         shape = f"p{params.patch_size} d{params.depth}"

@@ -19,7 +19,7 @@ TPE_ATTEMPTS = 8  # at something new, before chance does again
 
 
 class Proposer:
-    """TPE works on a study in memory, so that repeats and oversized models never reach the journal."""
+    """TPE works on a study in memory, so repeats and oversized models never reach the journal."""
 
     def __init__(self, plan: Plan, journal: Journal, earlier: list[Trial]) -> None:
         self.plan, self.space, self.journal = plan, plan.space, journal

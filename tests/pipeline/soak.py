@@ -28,9 +28,7 @@ def soak(kills=30, seed=0):
             now = {t.uid: t.history for t in shop.trials() if t.outcome != "running"}
             assert now.items() >= finished.items(), "a finished trial was lost or changed"
             finished = now
-            print(
-                f"{len(now)} trials finished; all gone {time.monotonic() - killed:.1f} s after the kill"
-            )
+            print(f"{len(now)} trials finished; all gone {time.monotonic() - killed:.1f} s later")
         shop.run("--trials", trials, "--epochs", 18)
         print(f"The study, MLflow and trials.parquet agree on {len(shop.audit())} trials.")
 

@@ -62,7 +62,8 @@ def test_a_dry_run_prints_the_plan_and_imports_neither_ray_nor_torch(tmp_path):
 def test_bad_input_is_one_message_with_status_2(tmp_path):
     output = Workshop(tmp_path, "patch_size: [2, 3]").run(status=2)
     assert output.endswith(
-        "patch_size 3 does not divide images of 8x8. Use patch sizes from 1, 2, 4, 8, or change --image-size.\n"
+        "patch_size 3 does not divide images of 8x8. "
+        "Use patch sizes from 1, 2, 4, 8, or change --image-size.\n"
     )
 
 

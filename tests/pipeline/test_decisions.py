@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from pipeline.options import Options
+from pipeline.record.journal import Journal
 from pipeline.stages.asha import Asha, rungs_for
 from pipeline.stages.final_recipe import final_params
 from pipeline.stages.planning import Pace, make_plan
 from pipeline.stages.proposer import Proposer
-from pipeline.record.journal import Journal
 from search_spaces import read_space
 from vit.errors import InputError
 
@@ -167,7 +167,7 @@ def test_equal_compute_gives_all_trials_the_same_flops_and_rungs_at_the_same_sha
 def test_no_trial_is_spent_on_a_model_over_the_limits(journal, digits, limits, preset):
     options = Options(**limits)
     if preset == "full":  # its narrowest model is wider than the limits allow
-        with pytest.raises(InputError, match="The smallest has 10[0-9],[0-9]+ weights"):
+        with pytest.raises(InputError, match=r"The smallest has 10[0-9],[0-9]+ weights"):
             make_plan(options, digits, read_space(preset), gpu=True)
         return
     plan = make_plan(options, digits, read_space(preset), gpu=True)

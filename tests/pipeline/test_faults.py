@@ -130,7 +130,8 @@ def test_a_full_disk_gives_a_message_and_the_search_resumes(tmp_path):
     shop = Workshop(tmp_path, TINY + "depth: {low: 1, high: 4}\n")
     disk, flags = tmp_path / "disk", ["--epochs", 1, "--final-epochs", 2]
     disk.mkdir()
-    script = 'mount -t tmpfs -o size=128k none disk || exit 77; "$@"; status=$?; cp -r disk out; exit $status'
+    script = "mount -t tmpfs -o size=128k none disk || exit 77\n"
+    script += '"$@"; status=$?; cp -r disk out; exit $status'
     process = shop.start(
         *flags, "--out", "disk", before=["unshare", "-rm", "sh", "-c", script, "-"]
     )

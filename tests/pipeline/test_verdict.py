@@ -9,7 +9,7 @@ from pipeline.record.summary import Effect
 def simulate(rng, seeds, images, seed_noise, effect=0.0, candidates=12):
     """A search among equally good settings, then the verdict on its leader against a control.
 
-    Each setting has its own luck with each image, which no seed changes and which the search selects.
+    Each setting has its own luck with each image, which no seed changes and the search selects.
     """
     difficulty = rng.normal(1.2, 1, 2 * images)
     luck = rng.normal(0, 0.5, (candidates + 1, 2 * images))

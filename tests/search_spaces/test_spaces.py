@@ -35,7 +35,8 @@ def read(tmp_path):
         CLEAN.replace(": ", ":\xa0"),
         CLEAN.replace("false", "no").replace("drop_type", "drop-type"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        '{\n\t"lr": {"low": 1e-4, "high": 0.01, "log": true},\n\t"drop_type": [null, "mask"], "flip": false}',
+        '{\n\t"lr": {"low": 1e-4, "high": 0.01, "log": true},\n'
+        '\t"drop_type": [null, "mask"], "flip": false}',
     ],
 )
 def test_a_space_as_people_type_it(read, text):

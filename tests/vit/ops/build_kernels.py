@@ -1,4 +1,4 @@
-"""Builds the widest model's kernels for each GPU target, with no GPU; prints their shared memory."""
+"""Builds the widest model's kernels for each target, with no GPU; prints their shared memory."""
 
 import json
 
