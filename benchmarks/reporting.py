@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from shutil import which
 from subprocess import check_output
+
+from pipeline.machine import has_gpu
 
 
 def gpu_name() -> str | None:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") == "" or not which("nvidia-smi"):
+    if not has_gpu():
         return None
     names = check_output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], text=True)
     return names.splitlines()[0]

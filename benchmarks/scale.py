@@ -23,7 +23,7 @@ WARM, FEW, MANY = 50, 200, 2000
 
 
 def marks() -> list[tuple[float, float, int]]:
-    """As each trial is proposed: the clock, the sampler's seconds so far, and the driver's bytes."""
+    """At each proposal: the clock, the sampler's seconds so far, and the driver's bytes."""
     found, sampling, propose = [], 0.0, Proposer.propose
 
     def timed(proposer: Proposer) -> Trial | None:

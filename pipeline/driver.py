@@ -1,14 +1,12 @@
 """One run of a search, from its checks to its results."""
 
-import os
-import shutil
-import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
 from pipeline.analysis.report import write_report
 from pipeline.analysis.verdict import judge
 from pipeline.inputs import earlier_plan, load_data
+from pipeline.machine import has_gpu
 from pipeline.options import Options
 from pipeline.orchestration.signals import Signals
 from pipeline.record import results
@@ -39,10 +37,12 @@ def drive(
             check_store(uri)
         data = load_data(options)
         display.say(*texts.about_data(data))
+        if init:
+            display.say("A final model has seen its validation images: judge by the test score.")
         folder = Folder(options.out or Path("runs", f"{data.name}-{Path(options.space).stem}"))
         plan = earlier_plan(folder, options, data, request, init)
         # A draft checks the space against the data before Ray starts.
-        draft = plan or make_plan(options, data, request, _has_gpu())
+        draft = plan or make_plan(options, data, request, has_gpu())
         if options.dry_run:
             display.say(*texts.about_plan(draft, folder), *texts.dry_run(draft, options))
             return None
@@ -64,9 +64,8 @@ def _tracked(session: Session, tracker: Tracker) -> Summary:
     try:
         summary = _run_stages(session)
     finally:
-        tracker.close(summary)
-        session.ray.close()  # meanwhile
-        tracker.wait(TRACKER_PATIENCE if session.signals.received else None)
+        # Before Ray shuts down, which aborts if another thread collects one of its objects then.
+        tracker.close(summary, TRACKER_PATIENCE if session.signals.received else None)
         results.write_table(folder, plan, journal.trials(), tracker.run_ids)
     tracking = Tracking(uri=without_credentials(tracker.uri), experiment_id=tracker.experiment_id)
     best = summary.best.model_copy(update={"model_uri": tracker.model_uri})
@@ -81,16 +80,11 @@ def _run_stages(session: Session) -> Summary:
     winner, pair = confirm(session, search(session))
     model = final(session, winner)
     verdict = judge(plan, folder, pair.dropping, pair.plain) if pair else None
+    arms = (pair.dropping, pair.plain) if pair else ()
+    seeds = next((arm for arm in arms if winner in arm), [winner])
     summary = Summary(
-        best=results.write_best(folder, winner, model), data=plan.data, verdict=verdict
+        best=results.write_best(folder, winner, seeds, model), data=plan.data, verdict=verdict
     )
     folder.write_summary(summary)
     write_report(folder, plan, session.journal.trials(), summary)
     return summary
-
-
-def _has_gpu() -> bool:
-    """A guess that starts neither Ray nor torch."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
-        return False
-    return subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout.startswith(b"GPU")

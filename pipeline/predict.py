@@ -12,8 +12,9 @@ from pydantic import Field
 
 from pipeline.terminal.command import exit_statuses, parse
 from vit.errors import InputError
+from vit.model_card import find_model
 from vit.params import Settings
-from vit.training.job import MODEL_FILE, NOISE
+from vit.training.job import NOISE
 
 if TYPE_CHECKING:
     from vit.data.decode import Pixels
@@ -43,20 +44,14 @@ def predict(options: Options) -> Iterator[tuple[str, ...]]:
 
     predictor = load_for_use(model)
     classes = predictor.card.classes
-    yield ("path", "label", "confidence") if classes else ("path", "noisy", "cleaned")
     for first, paths, images in _batches(files, predictor, options.skip_unreadable):
+        if not first:
+            yield ("path", "label", "confidence") if classes else ("path", "noisy", "cleaned")
         if not classes:
             yield from _denoise(predictor, first, paths, images, options)
             continue
         for path, row in zip(paths, predictor.predict(images), strict=True):
             yield str(path), classes[row.argmax()], f"{row.max():.4f}"
-
-
-def find_model(path: Path) -> Path:
-    for candidate in (path / "best" / MODEL_FILE, path / MODEL_FILE, path):
-        if candidate.is_file() and candidate.suffix == ".safetensors":
-            return candidate
-    raise InputError(f"{path} holds no best/{MODEL_FILE}. Give the folder of a finished search.")
 
 
 def as_text(cell: str) -> str:

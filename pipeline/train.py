@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from pipeline import options as flags
-from pipeline.predict import find_model
 from pipeline.terminal.command import exit_statuses, parse
 from vit.errors import InputError
+from vit.model_card import ModelCard, find_model
 
 if TYPE_CHECKING:
     from pipeline.record.summary import Summary
@@ -39,7 +39,11 @@ def train(options: Options) -> "Summary | None":
     from pipeline.driver import drive
     from search_spaces import read_space
 
-    file = options.params / "best/params.yaml" if options.params.is_dir() else options.params
+    file = (
+        find_model(options.params).with_name("params.yaml")
+        if options.params.is_dir()
+        else options.params
+    )
     if not file.is_file():
         raise InputError(f"There is no file {file}. Give a finished search, or a file of settings.")
     request = read_space(str(file))
@@ -77,7 +81,6 @@ def _inherited(file: Path, given: dict[str, Any]) -> dict[str, Any]:
 
 def _fitting(request: "Request", init: Path) -> "Request":
     from search_spaces.dimensions import Choice
-    from vit.model_card import ModelCard
 
     saved = ModelCard.read(init).params
     fixed = {name: Choice(values=(getattr(saved, name),)) for name in WEIGHT_SHAPING}

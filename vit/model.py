@@ -68,7 +68,8 @@ class ViT(nn.Module):
         self.token_drop = TokenDrop(params, self.grid, dim)
         self.class_token = None
         if params.pool == "cls" and classes:  # with a learned position of its own, as in timm
-            self.class_token = nn.Parameter(torch.zeros(1 + (params.positions == "learned"), dim))
+            parts = torch.randn(1 + (params.positions == "learned"), dim, generator=generator)
+            self.class_token = nn.Parameter(WRITE_GAIN * parts)
         self.blocks = nn.ModuleList(
             Block(dim, params.mlp_ratio * dim, generator) for _ in range(params.depth)
         )

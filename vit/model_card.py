@@ -9,6 +9,8 @@ from safetensors import SafetensorError, safe_open
 from vit.errors import InputError
 from vit.params import Params, Settings, Shape
 
+MODEL_FILE = "model.safetensors"
+
 
 class ModelCard(Settings):
     params: Params
@@ -24,3 +26,11 @@ class ModelCard(Settings):
                 return cls.model_validate_json((file.metadata() or {}).get("card", ""))
         except (SafetensorError, ValidationError):
             raise InputError(f"{path} is damaged, or is not a model of vit-search.") from None
+
+
+def find_model(path: Path) -> Path:
+    """Given the file, its folder, or a search's folder."""
+    for candidate in (path / "best" / MODEL_FILE, path / MODEL_FILE, path):
+        if candidate.is_file() and candidate.suffix == ".safetensors":
+            return candidate
+    raise InputError(f"{path} holds no best/{MODEL_FILE}. Give the folder of a finished search.")

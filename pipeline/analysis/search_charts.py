@@ -12,6 +12,7 @@ from pipeline.analysis.standings import Standings, outcome
 from pipeline.record.results import costs
 from pipeline.record.trial import Trial
 from vit.stress_sets import SQUARES, STRESS_SETS
+from vit.training.job import SIGNS
 
 
 def learning_curves(search: Standings) -> Figure | None:
@@ -54,7 +55,7 @@ def progress(search: Standings) -> Figure | None:
     if len(trials) < 2:
         return None
     numbers, scores = [trial.number for trial in trials], _metric(trials, metric)
-    best = list(accumulate(scores, min if metric == "val_mse" else max))
+    best = list(accumulate(scores, max if SIGNS[metric] > 0 else min))
     last = max(trial.number for trial in search.ranked)
     record = lines([([*numbers, last], [*best, best[-1]])], GREY, shape="hv")
     traces = [record, *dots(trials, numbers, scores, search.leader)]
@@ -73,7 +74,7 @@ def pareto_fronts(search: Standings) -> dict[str, Figure]:
     )
 
     def front(x: list[float], x_axis: Figure, x_sign: int, metric: str) -> Figure:
-        y, y_sign = _metric(trials, metric), -1 if metric == "val_mse" else 1
+        y, y_sign = _metric(trials, metric), SIGNS[metric]
         best = unbeaten([(x_sign * a, y_sign * b) for a, b in zip(x, y, strict=True)])
         edge = lines([([x[i] for i in best], [y[i] for i in best])], GREY, shape="hv")
         rings = {"symbol": "circle-open", "size": 18, "color": GREY}

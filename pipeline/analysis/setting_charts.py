@@ -9,7 +9,9 @@ from pipeline.analysis import figures
 from pipeline.analysis.figures import BLUE, GREY, ORANGE, Figure, axis, dots, figure, lines
 from pipeline.analysis.importance import Importance, importances, trials_needed
 from pipeline.analysis.standings import Rung, Standings, setting
+from pipeline.terminal.texts import shown
 from search_spaces.dimensions import Dimension, Range, Value
+from vit.training.job import SIGNS
 
 MOST_LEVELS = 7  # a setting with more values gets a continuous scale
 
@@ -60,13 +62,21 @@ def compare(search: Standings, rung: Rung) -> Comparison:
     )
 
 
+def _span(rung: Rung) -> tuple[float, float]:
+    """The lowest score and the distance to the highest. Where all tie, a hundredth below them."""
+    spread = max(rung.scores) - min(rung.scores) or 0.01
+    return max(rung.scores) - spread, spread
+
+
 def _slice(search: Standings, rung: Rung, name: str, scale: Scale) -> Figure:
     nudges = np.random.default_rng(0).uniform(-scale.jitter, scale.jitter, len(scale.places))
     ticks = {"tickvals": [*scale.ticks], "ticktext": [*scale.ticks.values()]}
+    low, spread = _span(rung)
+    padded = [low - spread / 12, low + spread + spread / 12]
     return figure(
         dots(rung.trials, (nudges + scale.places).round(3).tolist(), rung.scores, search.leader),
         axis(name, range=[-0.12, 1.12], **ticks),
-        figures.score_axis(search.plan.metric, titled=False),
+        figures.score_axis(search.plan.metric, titled=False) | {"range": padded},
         showlegend=False,
     )
 
@@ -74,9 +84,9 @@ def _slice(search: Standings, rung: Rung, name: str, scale: Scale) -> Figure:
 def _parallel(search: Standings, rung: Rung, scales: dict[str, Scale]) -> Figure:
     """Plotly's own parallel coordinates need WebGL, so these are lines."""
     metric, scores = search.plan.metric, np.array(rung.scores)
-    best_first = np.argsort(scores if metric == "val_mse" else -scores, kind="stable")
-    low, spread, style = scores.min(), np.ptp(scores) or 1, ".4f" if metric == "val_mse" else ".1%"
-    ticks = {at: format(low + at * spread, style) for at in (0, 0.25, 0.5, 0.75, 1)}
+    best_first = np.argsort(-SIGNS[metric] * scores, kind="stable")
+    low, spread = _span(rung)
+    ticks = {at: shown(metric, low + at * spread) for at in (0, 0.25, 0.5, 0.75, 1)}
     scales = scales | {metric: Scale(((scores - low) / spread).tolist(), ticks)}
     across, heights = [*range(len(scales))], np.array([each.places for each in scales.values()]).T
     jitters = np.array([each.jitter / 3 for each in scales.values()])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
-from pipeline.record.trial import Trial
+from pipeline.record.trial import Trial, leader_of
 from search_spaces.dimensions import Value
 from search_spaces.space import DROP_DETAILS
 from vit.params import Params
@@ -38,8 +38,7 @@ class Standings:
 
     @cached_property
     def leader(self) -> Trial | None:
-        going = [t for t in self.ranked if t.history and t.outcome in ("running", "pruned")]
-        return next(iter(self.completed or going), None)
+        return leader_of(self.ranked)
 
     @cached_property
     def model(self) -> Trial | None:

@@ -11,9 +11,13 @@ from pydantic import Field
 from pipeline.cluster import environment
 from pipeline.cluster.parcel import SEARCH, Parcel, note
 from pipeline.cluster.target import NodeSize, Target, fill, hand_to
+from pipeline.options import Options
 from vit.errors import InputError
 
 SHARED, SPACES = Path("/shared"), "/etc/vit-search"
+IMAGE_FOLDERS = {
+    Path("/", name) for name in ("", "bin", "etc", "home", "lib", "opt", "tmp", "usr", "var")
+}
 OBJECT = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"
 
 
@@ -56,6 +60,7 @@ class KubeRay(NodeSize, Target):
         if parcel.space:
             words += ["--space", f"{SPACES}/{parcel.space.name}"]
         mount = self._mount(parcel.options.out or Path())
+        _check_paths(parcel.options, mount)
         for_driver = {
             "XDG_CACHE_HOME": _literal(str(mount / "cache")),  # a retry decodes nothing again
             environment.GPUS: str(self.gpus * self.workers),
@@ -91,11 +96,25 @@ class KubeRay(NodeSize, Target):
     def _mount(self, out: Path) -> Path:
         elsewhere = out.is_absolute() and not out.is_relative_to(SHARED)
         mount = self.mount or (out.parent if elsewhere else SHARED)
-        if not mount.is_absolute() or mount in (Path("/"), Path("/tmp")) or ":" in str(mount):
+        if not mount.is_absolute() or mount in IMAGE_FOLDERS or ":" in str(mount):
             raise InputError(f"Pods cannot mount the volume at {mount}. Put --out under {SHARED}.")
-        if not Path(os.path.normpath(mount / out.expanduser())).is_relative_to(mount):
+        if not _is_on(mount, out):
             raise InputError(f"--out {out} would be lost with its pod. Put it under {mount}.")
         return mount
+
+
+def _check_paths(options: Options, mount: Path) -> None:
+    """A pod sees only its image and the volume."""
+    uri = options.tracking_uri or ""
+    if uri.startswith("sqlite:///") and not _is_on(mount, uri.removeprefix("sqlite:///")):
+        raise InputError(f"The store {uri} would be lost with its pod. Put it under {mount}.")
+    for path in map(str, filter(None, (options.data, options.warm_start))):
+        if not _is_on(mount, path):
+            note(f"{path} is not on the volume at {mount}, so it must be in the image.")
+
+
+def _is_on(mount: Path, path: Path | str) -> bool:
+    return Path(os.path.normpath(mount / Path(path).expanduser())).is_relative_to(mount)
 
 
 def _literal(text: str) -> str:

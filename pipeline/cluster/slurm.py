@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from pipeline.cluster.parcel import SEARCH, Parcel, note
 from pipeline.cluster.target import NodeSize, Target, fill, hand_to
 from pipeline.options import parse_duration
+from pipeline.record.folder import Folder
 from pipeline.version import ROOT
 from vit.data.named import NAMED_SETS
 from vit.errors import InputError
@@ -36,6 +37,11 @@ class Slurm(NodeSize, Target):
     account: str | None = Field(None, title="NAME", pattern=WORD, description="As for sbatch.")
 
     def render(self, parcel: Parcel) -> str:
+        data, warm_start = parcel.options.data, parcel.options.warm_start  # nodes see what we see
+        if data not in NAMED_SETS and not os.path.exists(Path(data).expanduser()):  # noqa: PTH110
+            raise InputError(f"--data {data!r} is neither an existing path nor a named set.")
+        if warm_start:
+            Folder(warm_start).open_plan()
         return fill(
             "search.sbatch",
             **self.model_dump() | self.sizes(),
@@ -49,9 +55,6 @@ class Slurm(NodeSize, Target):
         )
 
     def send(self, parcel: Parcel) -> int:
-        data = parcel.options.data  # the nodes see what we see
-        if data not in NAMED_SETS and not os.path.exists(Path(data).expanduser()):  # noqa: PTH110
-            raise InputError(f"--data {data!r} is neither an existing path nor a named set.")
         job = hand_to(["sbatch", "--parsable"], self.render(parcel)).partition(";")[0]
         note(f"Submitted.\n  tail -F {self.name}-{job}.log\n  scancel {job}")
         print(job)

@@ -18,7 +18,8 @@ from pipeline.record.trial import Trial
 from vit.data import Dataset
 from vit.errors import InputError
 from vit.files import write_whole
-from vit.training.job import CHECKPOINT_FILE, MODEL_FILE, SCORES_FILE
+from vit.model_card import MODEL_FILE
+from vit.training.job import CHECKPOINT_FILE, SCORES_FILE
 
 SAMPLES = 6
 

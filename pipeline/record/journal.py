@@ -17,7 +17,7 @@ from optuna.trial import FrozenTrial, TrialState
 from pipeline.record.trial import Outcome, Stage, Trial
 from pipeline.version import code_version
 from vit.errors import InputError
-from vit.training.job import Job, Metrics
+from vit.training.job import SIGNS, Job, Metrics
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -122,7 +122,7 @@ class Journal:
     def _study(self, stage: Stage, job: Job) -> int:
         if stage not in self._studies:
             # Final trials have no validation images: their value is the training loss.
-            lower_is_better = job.refit or job.objective == "val_mse"
+            lower_is_better = job.refit or SIGNS[job.objective] < 0
             direction = StudyDirection.MINIMIZE if lower_is_better else StudyDirection.MAXIMIZE
             self._studies[stage] = self._storage.create_new_study([direction], stage)
         return self._studies[stage]

@@ -1,6 +1,7 @@
 """The files that are derived from the journal: `trials.parquet` and `best/`."""
 
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,8 @@ from pipeline.record.plan import Plan
 from pipeline.record.summary import Best
 from pipeline.record.trial import Trial
 from vit.files import write_whole
-from vit.training.job import MODEL_FILE, Metrics
+from vit.model_card import MODEL_FILE
+from vit.training.job import Metrics
 
 
 def costs(plan: Plan, trial: Trial) -> Metrics:
@@ -49,7 +51,8 @@ def write_table(
     write_whole(folder.table, buffer.getvalue().to_pybytes())
 
 
-def write_best(folder: Folder, winner: Trial, model: Trial) -> Best:
+def write_best(folder: Folder, winner: Trial, seeds: list[Trial], model: Trial) -> Best:
+    """A winner that is the best of several `seeds` is given their mean score."""
     write_whole(folder.best / MODEL_FILE, folder.model_of(model).read_bytes())
     write_whole(folder.best / "params.yaml", to_yaml(model.params.model_dump()))
     return Best(
@@ -58,8 +61,8 @@ def write_best(folder: Folder, winner: Trial, model: Trial) -> Best:
         params=model.params,
         epochs=model.job.epochs,
         objective=winner.job.objective,
-        score=winner.metrics[winner.job.objective],
-        val_acc=winner.metrics.get("val_acc"),
+        score=fmean(trial.metrics[winner.job.objective] for trial in seeds),
+        val_acc=fmean(t.metrics["val_acc"] for t in seeds) if "val_acc" in winner.metrics else None,
         test_acc=model.metrics.get("test_acc"),
         test=model.test or {},
     )

@@ -11,7 +11,7 @@ class Best(Settings):
     params: Params  # of those weights
     epochs: int
     objective: Objective
-    score: float  # the winner's, on the objective; a final model has no validation images
+    score: float  # the winner's, or its seeds' mean; a final model has no validation images
     val_acc: float | None  # None when denoising, like `test_acc`
     test_acc: float | None
     test: Metrics  # every test score

@@ -1,12 +1,13 @@
 """A trial as the journal knows it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
 from vit.params import Params
-from vit.training.job import Job, Metrics
+from vit.training.job import SIGNS, Job, Metrics
 
 Stage = Literal["search", "confirm", "final"]
 Outcome = Literal["running", "completed", "pruned", "diverged", "failed", "interrupted"]
@@ -53,8 +54,7 @@ class Trial:
 
     def merit_at(self, epoch: int) -> float:
         """The score, signed so that larger is better."""
-        score = self.history[epoch - 1][self.job.objective]
-        return -score if self.job.objective == "val_mse" else score
+        return SIGNS[self.job.objective] * self.history[epoch - 1][self.job.objective]
 
     @property
     def merit(self) -> float:
@@ -74,3 +74,9 @@ class Trial:
         rate = "" if params.drop_type == "none" else f" {params.drop_prob:g}"
         shape = f"p{params.patch_size} d{params.depth}"
         return f"{letter}{self.number:02} {shape} {params.drop_type}{rate}"
+
+
+def leader_of(trials: Iterable[Trial]) -> Trial | None:
+    """The best completed trial or, if there is none, the furthest on that has not failed."""
+    sound = (t for t in trials if t.history and t.outcome not in ("diverged", "failed"))
+    return max(sound, key=lambda t: (t.outcome == "completed", t.standing), default=None)

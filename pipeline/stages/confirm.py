@@ -45,11 +45,12 @@ def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
             session.display.say(f"There is no verdict: {trial.name} {trial.outcome}.")
             return leader, None
 
-    ours, theirs = trials[::2], trials[1::2]
+    leaders, controls = trials[::2], trials[1::2]
     in_space = control.drop_type in plan.space.values_of("drop_type")
-    beaten = in_space and fmean(t.merit for t in theirs) > fmean(t.merit for t in ours)
-    winner = max(theirs, key=lambda trial: trial.standing) if beaten else leader
-    return winner, Pair(ours, theirs) if control.drop_type == "none" else Pair(theirs, ours)
+    beaten = in_space and fmean(t.merit for t in controls) > fmean(t.merit for t in leaders)
+    winner = max(controls, key=lambda trial: trial.standing) if beaten else leader
+    arms = (leaders, controls) if control.drop_type == "none" else (controls, leaders)
+    return winner, Pair(*arms)
 
 
 def _control(session: Session, leader: Trial) -> Params | None:

@@ -103,11 +103,13 @@ def _images_a_trial(options: Options, pace: Pace) -> float:
 def _best_settings(path: Path) -> list[Values]:
     folder = Folder(path)
     folder.open_plan()
-    completed = [t for t in Journal(folder.journal).trials("search") if t.outcome == "completed"]
+    trials, summary = Journal(folder.journal).trials(), folder.read_summary()
+    completed = [t for t in trials if t.stage == "search" and t.outcome == "completed"]
     if not completed:
         raise InputError(f"--warm-start {path} has no completed trial yet.")
     completed.sort(key=lambda trial: trial.standing, reverse=True)
-    return [trial.params.model_dump() for trial in completed[:WARM_STARTS]]
+    winner = [trials[summary.best.trial]] if summary else []  # it may be the leader's control
+    return [trial.params.model_dump() for trial in [*winner, *completed][:WARM_STARTS]]
 
 
 def _varies(entry: object) -> bool:

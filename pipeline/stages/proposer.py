@@ -13,6 +13,7 @@ from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
 from search_spaces.space import Values
 from vit.params import Params
+from vit.training.job import SIGNS
 
 STARTUP_TRIALS = 6  # finished ones, before TPE takes over from chance
 TPE_ATTEMPTS = 8  # at something new, before chance does again
@@ -28,7 +29,7 @@ class Proposer:
             sampler = optuna.samplers.TPESampler(
                 n_startup_trials=STARTUP_TRIALS, multivariate=True, group=True, seed=seed
             )
-        direction = StudyDirection.MINIMIZE if plan.metric == "val_mse" else StudyDirection.MAXIMIZE
+        direction = StudyDirection.MINIMIZE if SIGNS[plan.metric] < 0 else StudyDirection.MAXIMIZE
         self._study = optuna.create_study(sampler=sampler, direction=direction)
         self._tried = {self.space.effect(trial.params) for trial in earlier}
         self._starts = iter(plan.starting_points())

@@ -5,7 +5,7 @@ from collections import Counter
 from statistics import fmean
 
 from pipeline.errors import SearchFailed
-from pipeline.record.trial import Trial
+from pipeline.record.trial import Trial, leader_of
 from pipeline.stages import shares
 from pipeline.stages.asha import Asha
 from pipeline.stages.policy import Policy
@@ -14,6 +14,7 @@ from pipeline.stages.session import Session
 
 HOPELESS_AFTER = 5  # failures, with no success
 OVERRUN = 0.15  # of the time, that running trials may borrow from the final stage
+FEW_TRIALS = 4
 UNLIMITED = 10**9
 
 
@@ -28,6 +29,11 @@ def search(session: Session) -> Trial:
         session.run("search", policy, trials, session.plan.threads)
         if policy.used_up and session.plan.space.varied:
             session.display.say("The space is used up: every configuration in it has been tried.")
+        elif options.time and len(policy.ended) < min(FEW_TRIALS, trials):
+            session.display.say(
+                f"--time left room for only {len(policy.ended)} trial(s) to end, so little was "
+                "searched. The same command with a larger --time goes on from here."
+            )
         _leader(journal.trials("search"))  # a search with no result has not spent its budget
         journal.set_note("budgets_spent", [*spent, [trials, seconds]])
     return _leader(journal.trials("search"))
@@ -110,10 +116,8 @@ class SearchPolicy(Policy):
 
 
 def _leader(trials: list[Trial]) -> Trial:
-    """The best completed trial or, if time ran out before there was one, the furthest on."""
-    for outcome in ("completed", "running", "pruned"):
-        if found := [trial for trial in trials if trial.outcome == outcome and trial.history]:
-            return max(found, key=lambda trial: trial.standing)
+    if leader := leader_of(trials):
+        return leader
     counts = Counter(trial.outcome for trial in trials)
     tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
     raise SearchFailed(f"No trial completed ({tally}). The last: {trials[-1].reason}.")

@@ -43,8 +43,8 @@ def about_plan(plan: Plan, folder: Folder) -> list[str]:
     size = f" of {plan.epoch_size:,} images" if plan.epoch_size else ""
     each = "a trial" if plan.equal == "epochs" else "for the first trial and its FLOPs for each"
     rungs = " and ".join(map(str, plan.rungs))
-    stops = f"; ASHA's rungs are at {rungs}" if plan.rungs else ""
-    return [f"Search in {folder.shown}: {plan.epochs} epochs{size} {each}{stops}"]
+    stops = f"; ASHA's rungs: {rungs}" if plan.rungs else ""
+    return [f"Search in {folder.shown}: {_epochs(plan.epochs)}{size} {each}{stops}"]
 
 
 def dry_run(plan: Plan, options: Options) -> list[RenderableType]:
@@ -73,7 +73,7 @@ def dry_run(plan: Plan, options: Options) -> list[RenderableType]:
         )
     timed = [
         "",
-        "Under --time, measured speed may lower the epochs, the width and the token count.",
+        "Under --time, these are the most: measured speed may lower epochs, width and tokens.",
     ]
     return [
         "", space, "", f"Fixed: {_settings(fixed)}",
@@ -114,7 +114,7 @@ def conclusion(
     named = ["patch_size", "depth", "dim", "drop_type", *plan.space.varied, "augment", "flip"]
     settings = {name: value for name, value in _relevant(best.params).items() if name in named}
     metric, where = "test_acc" if plan.data.classes else "test_mse", shlex.quote(str(folder.shown))
-    test = f"{shown(metric, best.test[metric])} after {best.epochs} epochs"
+    test = f"{shown(metric, best.test[metric])} after {_epochs(best.epochs)}"
     if plan.data.is_imbalanced:
         test += (
             f" (balanced: {best.test['test_bal_acc']:.2%};"
@@ -136,6 +136,10 @@ def conclusion(
 
 def _relevant(params: Params) -> dict[str, object]:
     return params.model_dump(exclude=set(DROP_DETAILS) if params.drop_type == "none" else None)
+
+
+def _epochs(count: int) -> str:
+    return f"{count} epoch{'s' * (count != 1)}"
 
 
 def _times(ratio: float) -> str:

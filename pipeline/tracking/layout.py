@@ -5,6 +5,7 @@ import json
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.terminal.texts import shown
+from vit.training.job import SIGNS
 
 VIEW = "leaderboard"
 
@@ -33,7 +34,7 @@ def _leaderboard(plan: Plan) -> str:
     }
     state = {
         "orderByKey": f"metrics.`{plan.metric}`",
-        "orderByAsc": plan.metric == "val_mse",
+        "orderByAsc": SIGNS[plan.metric] < 0,
         "selectedColumns": [f"{kind}.`{name}`" for kind in columns for name in columns[kind]],
         # A final run has no validation score, and Compare offers only metrics that all runs share.
         "searchFilter": "tags.stage != 'final'",

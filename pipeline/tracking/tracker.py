@@ -59,12 +59,10 @@ class Tracker:
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
 
-    def close(self, result: Summary | None) -> None:
-        """Begin to write what is left. Trials that are still running are marked as interrupted."""
+    def close(self, result: Summary | None, patience: float | None) -> None:
+        """Write what is left. Trials that are still running are marked as interrupted."""
         self._result = result
         self._closing.set()
-
-    def wait(self, patience: float | None) -> None:
         self._thread.join(patience)
         if not self.in_step or self._thread.is_alive():
             self._say("MLflow is behind. Nothing is lost: the same command brings it up to date.")

@@ -182,7 +182,7 @@ def test_no_trial_is_spent_on_a_model_over_the_limits(journal, digits, limits, p
 def test_a_warm_start_begins_with_the_other_searchs_best(finished, journal, digits):
     options = Options(warm_start=finished.out)
     plan = make_plan(options, digits, read_space(str(finished.path / "space.yaml")), gpu=False)
-    best = max(finished.trials("search"), key=lambda trial: trial.standing)
+    best = finished.trials()[finished.summary["best"]["trial"]]
     assert Proposer(plan, journal, journal.trials()).propose().params == best.params
 
 

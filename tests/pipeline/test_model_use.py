@@ -20,7 +20,8 @@ def model(finished):
     import mlflow
 
     mlflow.set_tracking_uri(finished.store)
-    return mlflow.pyfunc.load_model(finished.summary["best"]["model_uri"])
+    yield mlflow.pyfunc.load_model(finished.summary["best"]["model_uri"])
+    mlflow.set_tracking_uri(None)  # it also set the environment's
 
 
 @pytest.fixture
@@ -109,7 +110,9 @@ def test_a_denoiser_is_searched_without_labels_and_cleans_images(digits, picture
         clean = np.asarray(Image.open(row["path"]).convert("L"), float)
         for kind in errors:
             errors[kind] += np.square(np.asarray(Image.open(tmp_path / row[kind])) - clean).mean()
-    assert errors["cleaned"] < 0.9 * errors["noisy"]
+    scale = 30 * 127.5**2  # from the sum over the images in 0-255, to the mean in [-1, 1]
+    assert errors["cleaned"] / scale == pytest.approx(best["test"]["test_mse"], rel=0.2)
+    assert 0.1 < errors["noisy"] / scale < 0.25  # a file clips the noise
 
 
 def test_the_robust_objective_ranks_and_prunes_on_the_mean(tmp_path):

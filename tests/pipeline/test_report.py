@@ -133,8 +133,8 @@ def test_the_command_reads_a_running_search_without_torch_ray_or_mlflow(finished
     assert ran.stdout == f"{folder.report}\n"
     assert not re.search(r"\| +(torch|ray|mlflow|plotly.graph_objs)$", ran.stderr, re.MULTILINE)
     assert folder.journal.read_bytes() == cut
-    for words in ("no verdict yet", "The best so far", "unfinished."):
-        assert words in folder.report.read_text()
+    for words in ("no verdict yet", "The best so far", r"\d unfinished"):
+        assert re.search(words, folder.report.read_text())
 
 
 def test_the_command_refuses_another_folder(tmp_path):

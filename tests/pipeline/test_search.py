@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import time
 
 import numpy as np
 import pytest
@@ -25,7 +24,9 @@ def test_the_records_agree_and_weak_trials_were_pruned(finished):
     leader = next(row for row in searched if row["score"] == best)
     assert rows[10]["depth"] == leader["depth"]
     winner = rows[finished.summary["best"]["trial"]]
-    assert finished.summary["best"]["val_acc"] == winner["score"]
+    seeds = [r for r in rows if (r["stage"], r["drop_type"]) == ("confirm", winner["drop_type"])]
+    scores = [row["score"] for row in (seeds if winner["stage"] == "confirm" else [winner])]
+    assert finished.summary["best"]["val_acc"] == pytest.approx(np.mean(scores))
     assert winner["score"] == best or winner["stage"] == "confirm"
     assert [row["stage"] for row in rows if row["test_acc"] is not None][-1] == "final"
     assert all(row["test_acc"] is None for row in searched)
@@ -109,17 +110,16 @@ def test_a_deleted_experiment_is_written_again(finished):
     assert len(finished.audit()) == len(runs)
 
 
-def test_time_covers_the_whole_command(tmp_path):
-    shop, began = (
-        Workshop(tmp_path, "depth: [2, 3]\ndrop_type: [none, mask, zero]\n"),
-        time.monotonic(),
-    )
+def test_time_is_shared_out_and_ends_with_a_model(tmp_path):
+    shop = Workshop(tmp_path, "depth: [2, 3]\ndrop_type: [none, mask, zero]\n")
     shop.run("--time", "40s", "--confirm", 2, "--data", "lines")
-    seconds = time.monotonic() - began
-    # Loose, as tests share their machine. benchmarks/accuracy.py reports the exact figure.
-    assert 25 < seconds < 55
-    assert shop.trials("final")[0].metrics["seconds"] > 8
-    assert shop.summary["best"]["test_acc"] > 0.9
+    # Tests share their machine, so benchmarks/accuracy.py has the clock. This checks the sharing.
+    plan, [final] = yaml.safe_load((shop.out / "settings.yaml").read_text()), shop.trials("final")
+    assert plan["epochs"] == 3 and plan["epoch_size"] < 2700
+    assert final.origin["time"] == 40
+    assert final.metrics["images"] >= shop.trials()[shop.summary["best"]["trial"]].metrics["images"]
+    assert "Training on" not in shop.run("--time", "40s", "--confirm", 2, "--data", "lines")
+    assert (shop.out / "best/model.safetensors").exists()
 
 
 def test_a_small_space_is_used_up_and_a_diverged_trial_never_wins(tmp_path):

@@ -7,9 +7,10 @@ from safetensors.torch import save
 from torch import Tensor
 
 from vit.files import write_whole
+from vit.model_card import MODEL_FILE
 from vit.predictor import Predictor
 from vit.training.feed import DeviceData
-from vit.training.job import EXAM_FILE, MODEL_FILE, Job, Metrics
+from vit.training.job import EXAM_FILE, Job, Metrics
 from vit.training.tasks import Denoise, balanced_accuracy
 
 EXAMPLES = 16

@@ -8,10 +8,10 @@ from vit.params import Params, Settings
 
 Metrics = dict[str, float]
 Objective = Literal["val_acc", "robust_acc", "val_mse"]
+SIGNS = {"val_acc": 1, "robust_acc": 1, "val_mse": -1}  # make larger better
 
-# In a trial's folder
+# In a trial's folder, besides its model once it has completed
 CHECKPOINT_FILE = "checkpoint.safetensors"  # while it runs
-MODEL_FILE = "model.safetensors"  # once it has completed
 SCORES_FILE = "scores.safetensors"  # on each test image, if its job asks
 EXAM_FILE = "exam.safetensors"  # a search's result on the test split, for the report
 

@@ -12,9 +12,9 @@ from safetensors.torch import save
 from torch import Tensor
 
 from vit.files import write_whole
-from vit.model_card import ModelCard
+from vit.model_card import MODEL_FILE, ModelCard
 from vit.training.feed import StreamingFeed
-from vit.training.job import CHECKPOINT_FILE, MODEL_FILE, SCORES_FILE, Diverged, Metrics
+from vit.training.job import CHECKPOINT_FILE, SCORES_FILE, Diverged, Metrics
 from vit.training.lanes import Lane, Reading
 from vit.training.trainer import Trainer
 

@@ -47,7 +47,7 @@ search+=(--space "$scratch"/{{ space.name }})
 # A token for this run alone. Each node prints the cluster's address once it is up.
 RAY_AUTH_TOKEN=$("$python" -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
-node=("$python" -P -m pipeline.cluster.node --num-gpus={{ gpus }})
+node=("$python" -P -m pipeline.cluster.start_node --num-gpus={{ gpus }})
 mkfifo "$scratch/head" "$scratch/workers"
 
 "${node[@]}" --head >"$scratch/head" &

@@ -6,13 +6,14 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from vit.model_card import MODEL_FILE
 from vit.ops import PLAIN
 from vit.params import Params
 from vit.predictor import Predictor
 from vit.training.device import Backend
 from vit.training.engine import Engine
 from vit.training.feed import DeviceData
-from vit.training.job import CHECKPOINT_FILE, MODEL_FILE, Assignment, Diverged, Job
+from vit.training.job import CHECKPOINT_FILE, Assignment, Diverged, Job
 
 SMALL = {"dim": 32, "depth": 2, "patch_size": 2, "batch_size": 32}
 NOISY = SMALL | {

@@ -8,6 +8,7 @@ from safetensors.numpy import load_file
 from sklearn.metrics import balanced_accuracy_score
 
 from vit.model import ViT
+from vit.model_card import MODEL_FILE
 from vit.params import Params
 from vit.patches import patchify
 from vit.predictor import Predictor
@@ -16,7 +17,7 @@ from vit.token_drop import take_tokens
 from vit.training.device import Backend
 from vit.training.engine import Engine
 from vit.training.feed import DeviceData
-from vit.training.job import MODEL_FILE, SCORES_FILE, Assignment, Job
+from vit.training.job import SCORES_FILE, Assignment, Job
 from vit.training.tasks import Denoise, balanced_accuracy, calibration_error
 from vit.transfer import start_from
 

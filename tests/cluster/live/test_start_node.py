@@ -11,7 +11,7 @@ from pipeline.version import ROOT
 def test_a_head_contacts_nobody(tmp_path):
     trace = tmp_path / "trace"
     strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect", "-o", trace]
-    head = [sys.executable, "-m", "pipeline.cluster.node", "--head", "--num-cpus=0"]
+    head = [sys.executable, "-m", "pipeline.cluster.start_node", "--head", "--num-cpus=0"]
     environment = {"RAY_AUTH_TOKEN": "test", "PATH": "/usr/bin", "PYTHONPATH": ROOT}
     with subprocess.Popen([*strace, *head], env=environment, stdout=subprocess.PIPE) as tracer:
         assert tracer.stdout.readline().startswith(b"192.0.2.1:")

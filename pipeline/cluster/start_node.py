@@ -1,4 +1,4 @@
-"""One Ray node that can share its machine: `python -m pipeline.cluster.node RAY_START_FLAGS`.
+"""One Ray node that can share its machine: `python -m pipeline.cluster.start_node RAY_START_FLAGS`.
 
 It takes free ports and a folder of its own, contacts nobody, prints the cluster's address once it
 is up, and removes everything when a signal ends it.
@@ -30,7 +30,7 @@ def serve(flags: list[str]) -> None:
             watchdog.MARK: mark,
             "HOME": scratch,
             "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
-            "RAY_START_HOOK": "pipeline.cluster.node.without_client_server",
+            "RAY_START_HOOK": "pipeline.cluster.start_node.without_client_server",
         }
         with Path(scratch, "start.log").open("w+") as log:  # a pipe would be held open by daemons
             if subprocess.call(
