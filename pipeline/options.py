@@ -100,7 +100,7 @@ class Options(RunOptions):
         description="What may vary: a preset, such as default or full, or a YAML file.",
     )
     trials: int | None = Field(
-        None, ge=1, description="Trials in all. Without --time, 24 on a GPU and 16 on a CPU."
+        None, ge=1, description="Trials in all. Without --time, 24 on a GPU and 12 on a CPU."
     )
     time: Annotated[float | None, BeforeValidator(parse_duration)] = Field(
         None, title="10m", gt=0, description="Time for the whole command: 90s, 10m, 1h30m."

@@ -74,7 +74,8 @@ class VitTrial(tune.Trainable):
             if not self.admitted:
                 return Report(first)
         last = assignment.job.epochs
-        goal = min((rung for rung in self.order.rungs if rung > self.seen), default=last)
+        # The first epoch is reported at once, as a sign of life.
+        goal = min(epoch for epoch in (1, *self.order.rungs, last) if epoch > self.seen)
         progress = self.engine.call("advance", assignment, self.seen, goal, REPORT_SECONDS)
         self.seen += len(progress.epochs)
         outcome: Outcome = "completed" if self.seen == last else "running"

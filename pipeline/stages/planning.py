@@ -70,7 +70,7 @@ def make_plan(
             request=request,
             space=fit_space(searched, data.shape, defaults | {"dim": dim}, fine),
             warm_starts=warm_starts,
-            trials=24 if gpu else 16,
+            trials=24 if gpu else 12,
             epochs=epochs,
             epoch_size=epoch_size,
             eval_size=epoch_size and max(epoch_size // 4, FEWEST_SCORED),

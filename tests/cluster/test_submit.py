@@ -189,6 +189,9 @@ def test_what_a_dry_run_prints_is_what_is_sent(target, tool, dry_run, program):
         ("kuberay -- --out ../a", "lost with its pod"),
         ("kuberay -- --out /tmp/a", "Put --out under /shared"),
         ("kuberay --mount /v -- --out /w/a", "lost with its pod"),
+        ("kuberay -- --out /usr/run", "cannot mount the volume at /usr"),
+        ("kuberay -- --tracking-uri sqlite:////tmp/m.db", "lost with its pod"),
+        ("slurm -- --warm-start absent", "not a search's folder"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_sent(command, message, monkeypatch):
