@@ -88,8 +88,7 @@ def peer(pipe: Connection, side: int, params: Params, mode: str) -> None:
 
 
 def start_peers(one: Case, modes: list[str]) -> list[Connection]:
-    context, pipes = multiprocessing.get_context("forkserver"), []
-    context.set_forkserver_preload(["benchmarks.timm_peer", "torch._inductor.compile_fx"])
+    context, pipes = multiprocessing.get_context("spawn"), []
     for mode in modes:
         ours, theirs = context.Pipe()
         context.Process(target=peer, args=(theirs, *one, mode), daemon=True).start()
@@ -154,6 +153,8 @@ if __name__ == "__main__":
     parser.add_argument("--shapes", nargs="+", choices=groups, default=list(groups))
     flags = parser.parse_args()
     os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"  # as a GPU worker sets it
+    torch.zeros(1, device="cuda")
+    del os.environ["CUDA_DEVICE_MAX_CONNECTIONS"]  # a card lacks that many for each peer
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # the processes fill the cores already
     for name in flags.shapes:
         compare(groups[name](), flags.seconds)

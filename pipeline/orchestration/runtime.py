@@ -92,6 +92,7 @@ def _start(scratch: str, mark: str) -> None:
     ):
         ray.init(
             address="local",
+            namespace=NAMESPACE,
             include_dashboard=False,
             num_cpus=slurm_cpus(),
             resources={"TPU": 0},  # looking for TPUs would ask a metadata address too

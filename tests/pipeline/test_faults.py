@@ -22,7 +22,7 @@ from tests.pipeline.harness import (
 )
 
 SLOW = TINY + "depth: [1, 2]\nbatch_size: 16\ndrop_type: mask\n"  # two trials of a few seconds
-FLAGS = ["--epochs", 27, "--final-epochs", 27]
+FLAGS = ["--epochs", 27, "--final-epochs", 60]
 
 
 def has_epochs(shop, stage, count):

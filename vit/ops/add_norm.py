@@ -10,9 +10,9 @@ from torch import Tensor
 from vit.ops.plain import NORM_EPS
 from vit.ops.sums import sum_columns
 
-TILE = 2048  # elements that a program holds at once
-PROGRAMS = 512  # of the backward pass: enough to fill a card, few enough to sum quickly
-WARPS = 4
+TILE = 1024  # elements that a program holds at once
+PROGRAMS = 1056  # of the backward pass: enough to fill a card, few enough to sum quickly
+WARPS = 2
 
 
 @triton.jit
@@ -91,13 +91,13 @@ def _layout(x: Tensor, gate: Tensor | None) -> tuple[int, dict[str, Any]]:
     """The number of tiles, and the arguments that both kernels share."""
     batch, tokens, dim = x.shape
     padded = triton.next_power_of_2(dim)
-    return triton.cdiv(batch * tokens, TILE // padded), {
+    return triton.cdiv(batch * tokens, max(TILE // padded, 1)), {
         "rows": batch * tokens,
         "tokens": tokens,
         "EACH_IMAGE": gate is not None and gate.shape[2] == 1,
         "DIM": dim,
         "PADDED": padded,
-        "ROWS": TILE // padded,
+        "ROWS": max(TILE // padded, 1),
         "EPS": NORM_EPS,
         "num_warps": WARPS,
     }

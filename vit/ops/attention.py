@@ -15,8 +15,8 @@ from torch import Tensor
 from vit.ops import fuses_attention, plain
 from vit.ops.sums import sum_columns
 
-FORWARD = {"TILE": 64, "num_warps": 4, "num_stages": 2}
-BACKWARD = {"TILE": 64, "OWN_TAIL": 16, "num_warps": 4, "num_stages": 1}
+FORWARD = {"TILE": 64, "num_warps": 4, "num_stages": 3}
+BACKWARD = {"TILE": 64, "num_warps": 4, "num_stages": 1}
 TAIL = tl.constexpr(16)
 LOG2_E = tl.constexpr(1.4426950408889634)
 
@@ -166,7 +166,7 @@ def _key_gradients(
 @triton.jit(do_not_specialize=["tokens", "queries"])
 def backward_kernel(
     qkv, outs, d_outs, log_totals, deltas, d_qkv, parts, tokens, queries,
-    DIM: tl.constexpr, HEAD: tl.constexpr, TILE: tl.constexpr, OWN_TAIL: tl.constexpr,
+    DIM: tl.constexpr, HEAD: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
     """One program for each (image, head): a pass over its queries, then one over its keys."""
     pair = tl.program_id(0).to(tl.int64)
@@ -185,7 +185,7 @@ def backward_kernel(
     if tiled < queries:
         d_q_bias += _query_gradients(
             qkv, outs, d_outs, log_totals, deltas, d_qkv, tiled, tokens, queries,
-            DIM, HEAD, TILE, OWN_TAIL,
+            DIM, HEAD, TILE, TAIL,
         )  # fmt: skip
     tl.debug_barrier()  # the second pass reads the first one's deltas
 
@@ -207,7 +207,7 @@ def backward_kernel(
             DIM,
             HEAD,
             TILE,
-            OWN_TAIL,
+            TAIL,
         )
 
     parts += image * 3 * DIM + head * HEAD
