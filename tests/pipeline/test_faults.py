@@ -121,7 +121,7 @@ def test_a_search_whose_trials_all_fail_stops_with_the_cause(tmp_path):
     failed = len(shop.audit())
     assert failed < 10
     del shop.environment["FAULTS"]  # mended, so the baseline gets its turn again
-    shop.run("--trials", 1, "--final-epochs", 0)
+    shop.run("--trials", 2, "--final-epochs", 0)  # one may be left over from the first run
     assert shop.trials()[failed].job == shop.trials()[0].job
     assert shop.trials()[failed].outcome == "completed"
 

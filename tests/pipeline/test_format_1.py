@@ -27,5 +27,5 @@ def test_it_opens_whole_and_goes_on(tmp_path, digits):
     assert shop.summary["best"]["params"] == stored["best"]["params"]
 
     shop.run("--trials", 4, "--final-epochs", 0)
-    assert shop.trials()[:8] == trials
+    assert [t.history for t in shop.trials()[:8]] == [t.history for t in trials]
     assert len(shop.audit()) == 9

@@ -101,7 +101,7 @@ def made_up(path, digits, count, shape=(8, 8, 1), classes=None, **flags):
         exam = {"labels": labels, "guesses": np.roll(labels, 1), "confidence": rng.random(3000)}
         exam |= {"worst": np.arange(16), "worst_images": images}
     save_file(exam, folder.of(best) / "exam.safetensors")
-    summary = Summary(best=write_best(folder, best, best), data=plan.data, verdict=None)
+    summary = Summary(best=write_best(folder, best, [best], best), data=plan.data, verdict=None)
     return folder, plan, trials, summary
 
 
