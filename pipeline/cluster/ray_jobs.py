@@ -80,12 +80,11 @@ class RayJobs(Target):
             search += f' --space "$shipped"/{parcel.space.name}'
         # Where the folder is missing, the search goes on only if it needs no relative path.
         move = shlex.join(["cd", str((self.workdir or Path()).expanduser().absolute())])
-        move += " || exit 2" if self.workdir else " 2>/dev/null"
         variables = environment.NO_REPORTS | {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)}
         if self.gpus:
             variables[environment.GPUS] = str(self.gpus)
         return {
-            "entrypoint": f"shipped=$PWD; {move}; exec {search}",
+            "entrypoint": f"shipped=$PWD; {move} 2>/dev/null; exec {search}",
             "runtime_env": {"working_dir": working_dir, "env_vars": variables},
         }
 
