@@ -1,4 +1,5 @@
 import runpy
+from contextlib import chdir
 
 import pytest
 import torch
@@ -16,6 +17,12 @@ from vit.params import Dropping
 sentences = st.lists(
     st.lists(st.sampled_from([SEPARATOR, *range(10, 20)]), max_size=12), min_size=1
 )
+
+
+@pytest.fixture(autouse=True, scope="module")
+def away_from_the_checkouts_searches(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("examples")):
+        yield
 
 
 @given(sentences, st.sampled_from(["random", "block"]))

@@ -66,10 +66,12 @@ class VitTrial(tune.Trainable):
     def _take(self, order: Order) -> None:
         self.order, self.seen = order, order.seen
         self.admitted, self.alone, self.deaths = False, False, 0
+        self.has_begun = False
 
     def _train(self) -> Report:
         assignment, first = self.order.assignment, self.seen + 1
         if not self.admitted:
+            self.has_begun = True
             self.admitted = self.engine.call("admit", assignment, self.alone, REPORT_SECONDS)
             if not self.admitted:
                 return Report(first)
@@ -99,6 +101,8 @@ class VitTrial(tune.Trainable):
         return Report(self.seen + 1)
 
     def _release(self, checkpoint: bool) -> None:
+        if not self.has_begun:  # Tune may have given this trial to another process instead
+            return
         with suppress(WorkerDied, OutOfMemory, OSError):  # the last good checkpoint stands
             self.engine.call("release", self.order.assignment, checkpoint)
         self.admitted = False
