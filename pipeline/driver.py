@@ -8,11 +8,11 @@ from pipeline.analysis.verdict import judge
 from pipeline.inputs import earlier_plan, load_data
 from pipeline.machine import has_gpu
 from pipeline.options import Options
-from pipeline.orchestration.signals import Signals
 from pipeline.record import results
 from pipeline.record.folder import Folder
 from pipeline.record.journal import Journal
 from pipeline.record.summary import Summary, Tracking
+from pipeline.signals import Signals
 from pipeline.stages.confirm import confirm
 from pipeline.stages.final import final
 from pipeline.stages.planning import make_plan

@@ -88,14 +88,14 @@ def _denoise(
     predictor: "Predictor", first: int, paths: list[Path], images: "Pixels", options: Options
 ) -> Iterator[tuple[str, ...]]:
     """Writes what the model saw, and what it made of it."""
-    from PIL import Image
+    from vit.data.decode import as_image
 
     noisy, cleaned = predictor.denoise(images, NOISE * options.add_noise)
     options.out.mkdir(parents=True, exist_ok=True)
     for number, (path, *pair) in enumerate(zip(paths, noisy, cleaned, strict=True), first):
         names = [options.out / f"{number}-{path.stem}-{kind}.png" for kind in ("noisy", "cleaned")]
         for name, pixels in zip(names, pair, strict=True):
-            Image.fromarray(pixels.squeeze(2) if pixels.shape[2] == 1 else pixels).save(name)
+            as_image(pixels).save(name)
         yield str(path), *map(str, names)
 
 

@@ -1,14 +1,6 @@
 """Compare trials in MLflow: `python -m pipeline.ui [DIR]`."""
 
-import os
-import socket
-import subprocess
 import sys
-import tempfile
-import time
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import unquote
@@ -16,17 +8,15 @@ from urllib.parse import unquote
 from pydantic import Field
 
 from pipeline.errors import SearchFailed
-from pipeline.orchestration import watchdog
-from pipeline.orchestration.signals import Signals
+from pipeline.signals import Signals
 from pipeline.terminal.command import POSITIONAL, exit_statuses, parse
+from pipeline.tracking.server import USUAL_PORT, free_port, serve
 from pipeline.tracking.uri import chosen_uri, without_credentials
 from vit.errors import InputError
 from vit.params import Settings
 
 if TYPE_CHECKING:
     from pipeline.record.summary import Tracking
-
-HOST, USUAL_PORT = "127.0.0.1", 5000
 
 
 class Options(Settings):
@@ -59,17 +49,12 @@ def ui(options: Options) -> None:
     if uri.startswith(("http://", "https://")):
         print(_links(without_credentials(uri).replace("***@", ""), uri, search_id))
         return
-    port = _free_port(options.port)
-    with Signals(), _server(uri, port) as (server, log):
-        links = _links(f"http://{HOST}:{port}", uri, search_id)  # while the server starts
-        while server.poll() is None and not _is_listening(port):
-            time.sleep(0.1)
-        if server.poll() is None:
+    with Signals(), serve(uri, free_port(options.port)) as server:
+        links = _links(server.url, uri, search_id)  # while the server starts
+        if server.comes_up():
             print(links, flush=True)
             print("Serving MLflow. Ctrl-C stops it.", file=sys.stderr)
-            server.wait()
-        last_words = log.read_text(errors="replace").strip().rpartition("\n")[2]
-        raise SearchFailed(f"MLflow's server stopped: {last_words}")
+        raise SearchFailed(f"MLflow's server stopped: {server.last_words()}")
 
 
 def _store_of(tracking: "Tracking | None") -> str:
@@ -104,43 +89,6 @@ def _links(server: str, uri: str, search_id: str | None) -> str:
         f"{name:<{max(map(len, names))}}  {leaderboard_link(server, each.experiment_id)}"
         for name, each in zip(names, found, strict=True)
     )
-
-
-def _free_port(wanted: int | None) -> int:
-    for port in [wanted] if wanted else [USUAL_PORT, 0]:
-        with suppress(OSError), socket.create_server((HOST, port)) as probe:
-            return probe.getsockname()[1]
-    raise InputError(f"Port {wanted} is not free. Give another --port, or none.")
-
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
-
-
-@contextmanager
-def _server(uri: str, port: int) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
-    """The server and its log. A watchdog ends it and its children, even if we are killed."""
-    mark, scratch = uuid.uuid4().hex, tempfile.mkdtemp(prefix="vit-search-ui-")
-    guard, log = [sys.executable, "-P", watchdog.__file__, mark, scratch], Path(scratch, "log")
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
-    environment = os.environ | {
-        watchdog.MARK: mark,
-        "MLFLOW_BACKEND_STORE_URI": uri,  # a flag would show its credentials to `ps`
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
-    with (
-        subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True),
-        log.open("w") as to,
-    ):
-        server = subprocess.Popen(
-            [*command, "--host", HOST, "--port", str(port)],
-            env=environment,
-            stdout=to,
-            stderr=to,
-            start_new_session=True,
-        )
-        yield server, log
 
 
 if __name__ == "__main__":

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from search_spaces.dimensions import Dimension, Suggester, Value
-from vit.params import Dropping, Params, Settings, Shape
+from vit.params import DROP_DETAILS, Dropping, Params, Settings, Shape
 
 Values = dict[str, Value]
 
-DROP_DETAILS = frozenset(Dropping.model_fields) - {"drop_type"}
 LARGEST_GRID, RANDOM_DRAWS = 50_000, 2_000
 
 

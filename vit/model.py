@@ -1,5 +1,8 @@
 """A pre-norm Vision Transformer, written once against `vit.ops`."""
 
+from collections.abc import Sequence
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
@@ -70,9 +73,8 @@ class ViT(nn.Module):
         if params.pool == "cls" and classes:  # with a learned position of its own, as in timm
             parts = torch.randn(1 + (params.positions == "learned"), dim, generator=generator)
             self.class_token = nn.Parameter(WRITE_GAIN * parts)
-        self.blocks = nn.ModuleList(
-            Block(dim, params.mlp_ratio * dim, generator) for _ in range(params.depth)
-        )
+        blocks = (Block(dim, params.mlp_ratio * dim, generator) for _ in range(params.depth))
+        self.blocks = cast(Sequence[Block], nn.ModuleList(blocks))
         self.norm = nn.LayerNorm(dim)
         self.head = Linear(dim, classes or params.patch_size**2 * shape[2], EDGE_GAIN, generator)
 
@@ -93,11 +95,10 @@ class ViT(nn.Module):
         if (gate := self._gate(x, x.shape, params.dropout)) is not None:
             x = x * gate
 
-        blocks = [block for block in self.blocks if isinstance(block, Block)]
-        norms = [*(block.attn_norm for block in blocks), self.norm]
+        norms = [*(block.attn_norm for block in self.blocks), self.norm]
         x, normed = ops.add_norm(x, None, None, None, norms[0].weight, norms[0].bias)
-        for index, block in enumerate(blocks):
-            if self.class_token is not None and block is blocks[-1]:
+        for index, block in enumerate(self.blocks):
+            if self.class_token is not None and block is self.blocks[-1]:
                 x = x[:, :1]  # the head reads nothing else
             batch, queries, tokens = len(x), x.shape[1], normed.shape[1]
             gate = self._gate(x, (batch, params.heads, queries, tokens), params.attn_dropout)

@@ -67,8 +67,18 @@ class Architecture(Settings):
         return height // self.patch_size, width // self.patch_size
 
 
+DropType = Literal["none", "zero", "mask", "blank", "remove"]
+DROP_EFFECTS: dict[DropType, str] = {
+    "none": "Every patch is seen.",
+    "zero": "The embedding becomes zero. Its position stays.",
+    "mask": "A learned token takes its place.",
+    "blank": "The pixels become the mean colour.",
+    "remove": "The token leaves the sequence, which saves compute.",
+}
+
+
 class Dropping(Settings):
-    drop_type: Literal["none", "zero", "mask", "blank", "remove"] = Field(
+    drop_type: DropType = Field(
         "none", description="What happens to a chosen patch token in training."
     )
     drop_prob: float = Field(0.25, ge=0, lt=1, description="Each token's chance to be chosen.")
@@ -106,6 +116,9 @@ class Dropping(Settings):
         return sum(min(k, most) * _binomial(k, tokens, chance) for k in range(1, tokens + 1))
 
 
+DROP_DETAILS = frozenset(Dropping.model_fields) - {"drop_type"}
+
+
 class Recipe(Settings):
     optimizer: Literal["muon", "adamw"] = Field(
         "muon", description="Muon on the blocks' matrices and AdamW on the rest, or AdamW alone."
@@ -132,6 +145,10 @@ class Recipe(Settings):
 
 class Params(Recipe, Dropping, Architecture):
     """One configuration: all that a trial's weights depend on, besides data, length and seed."""
+
+    def in_effect(self) -> dict[str, Any]:
+        """All settings but those of a dropping that is off."""
+        return self.model_dump(exclude=set(DROP_DETAILS) if self.drop_type == "none" else None)
 
 
 def _binomial(k: int, n: int, p: float) -> float:

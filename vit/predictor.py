@@ -1,6 +1,7 @@
 """A trained model with its preprocessing, kept in one safetensors file."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -12,28 +13,9 @@ from torch import Tensor, nn
 
 from vit.model import ViT
 from vit.model_card import ModelCard
+from vit.pixels import Normalise, as_pixels
 
 TOKENS_A_BATCH = 2**14
-
-
-class Normalise(nn.Module):
-    """(B, C, H, W) in 0-1 -> zero mean and unit variance in each channel."""
-
-    gain: Tensor
-    offset: Tensor
-
-    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
-        super().__init__()
-        self.register_buffer("gain", 1 / torch.tensor(std)[:, None, None])
-        self.register_buffer("offset", -torch.tensor(mean)[:, None, None] * self.gain)
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.offset.addcmul(pixels, self.gain)
-
-    def undo(self, images: Tensor) -> Tensor:
-        """To uint8 (B, H, W, C)."""
-        pixels = (images - self.offset) / self.gain
-        return (255 * pixels).round().clamp(0, 255).byte().permute(0, 2, 3, 1)
 
 
 class Predictor(nn.Module):
@@ -53,7 +35,7 @@ class Predictor(nn.Module):
         return predictor.eval()
 
     def forward(self, images: Tensor) -> Tensor:
-        outputs = self.vit(self.normalise(images.permute(0, 3, 1, 2) / 255))
+        outputs = self.vit(self.normalise(as_pixels(images)))
         return outputs.softmax(1) if self.card.classes else self.normalise.undo(outputs)
 
     @torch.no_grad()
@@ -64,19 +46,16 @@ class Predictor(nn.Module):
                 f"expected uint8 images of shape (N, {str(self.card.shape)[1:]}, "
                 f"got {images.dtype} of shape {images.shape}"
             )
-        starts, device = range(0, max(len(images), 1), self.batch_size), self.normalise.gain.device
-        batches = (torch.from_numpy(images[at : at + self.batch_size].copy()) for at in starts)
-        return torch.cat([self(batch.to(device)).cpu() for batch in batches]).numpy()
+        return torch.cat([self(batch).cpu() for batch in self._batches(images)]).numpy()
 
     @torch.no_grad()
     def denoise(self, images: NDArray[np.uint8], noise: float) -> tuple[np.ndarray, np.ndarray]:
         """The images with `noise` added, unclipped as in training, and then cleaned."""
         generator = torch.Generator().manual_seed(0)
         pairs = []
-        for batch in torch.from_numpy(images).split(self.batch_size):
-            pixels = batch.permute(0, 3, 1, 2) / 255
-            draws = torch.randn(pixels.shape, generator=generator).to(self.normalise.gain.device)
-            noisy = self.normalise(pixels.to(draws.device)) + noise * draws
+        for batch in self._batches(images):
+            clean = self.normalise(as_pixels(batch))
+            noisy = clean + noise * torch.randn(clean.shape, generator=generator).to(clean.device)
             pairs.append(torch.stack([*map(self.normalise.undo, (noisy, self.vit(noisy)))]).cpu())
         noisy, cleaned = torch.cat(pairs, dim=1)
         return noisy.numpy(), cleaned.numpy()
@@ -84,6 +63,12 @@ class Predictor(nn.Module):
     @property
     def batch_size(self) -> int:
         return max(TOKENS_A_BATCH // math.prod(self.vit.grid), 1)
+
+    def _batches(self, images: NDArray[np.uint8]) -> Iterator[Tensor]:
+        """Copies, since `images` may be read-only. No images are one empty batch."""
+        for start in range(0, max(len(images), 1), self.batch_size):
+            batch = torch.from_numpy(images[start : start + self.batch_size].copy())
+            yield batch.to(self.normalise.gain.device)
 
 
 def load_for_use(path: Path | str) -> Predictor:

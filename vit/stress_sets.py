@@ -3,12 +3,12 @@
 import numpy as np
 
 SQUARES = {"sq10": 0.10, "sq25": 0.25, "sq50": 0.50}  # the share of small squares that is missing
-STRESS_SETS = {
-    **{name: f"{share:.0%} of small squares missing" for name, share in SQUARES.items()},
+REGIONS = {
     "spot": "one square of a quarter of the side missing",
     "block": "one block of 60% of the side missing",
     "bottom": "the bottom third cut off",
 }
+STRESS_SETS = (*SQUARES, *REGIONS)
 
 
 def draw_masks(height: int, width: int, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -32,12 +32,9 @@ def axis(title: str, **more: Any) -> dict[str, Any]:
     return {"title": {"text": title}, **more}
 
 
-def score_format(metric: str) -> str:
-    return ".4~f" if metric == "val_mse" else ".1~%"
-
-
 def score_axis(metric: str, titled: bool = True) -> dict[str, Any]:
-    return axis(METRICS[metric] if titled else "", tickformat=score_format(metric))
+    digits = ".4~f" if metric == "val_mse" else ".1~%"
+    return axis(METRICS[metric] if titled else "", tickformat=digits)
 
 
 def lines(

@@ -15,7 +15,7 @@ from search_spaces.dimensions import Value
 SPARE_TRIALS = 8  # beyond one for each fitted term: they measure the noise
 FALSE_ALARMS = 0.05  # the chance that any setting is called clear when none matters
 
-Settings = Mapping[str, Sequence[Value | None]]  # each trial's value; None where it has no effect
+Tried = Mapping[str, Sequence[Value | None]]  # each trial's value; None where it has no effect
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Importance:
     is_clear: bool
 
 
-def trials_needed(settings: Settings) -> int:
+def trials_needed(settings: Tried) -> int:
     return 1 + _count(_terms(settings, curved=False)) + SPARE_TRIALS
 
 
-def importances(settings: Settings, scores: Sequence[float]) -> list[Importance]:
+def importances(settings: Tried, scores: Sequence[float]) -> list[Importance]:
     """Largest first. Empty if there are too few trials to tell."""
     if len(scores) < trials_needed(settings):
         return []
@@ -52,7 +52,7 @@ def importances(settings: Settings, scores: Sequence[float]) -> list[Importance]
     return sorted(found, key=lambda each: -each.share)
 
 
-def _terms(settings: Settings, curved: bool) -> dict[str, list[np.ndarray]]:
+def _terms(settings: Tried, curved: bool) -> dict[str, list[np.ndarray]]:
     """An indicator for each word but one; for numbers, a slope and perhaps a bend."""
     terms = {}
     for name, values in settings.items():

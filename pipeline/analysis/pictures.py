@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from safetensors import SafetensorError, safe_open
 
+from vit.data.decode import as_image
 from vit.params import Params, Shape
 
 LONGEST_SIDE = 256  # pixels: a page shows no more
@@ -43,7 +43,7 @@ def read_arrays(path: Path, prefix: str = "") -> dict[str, np.ndarray]:
 
 def png(pixels: np.ndarray) -> str:
     """uint8 (H, W, C) as a data URI."""
-    image = Image.fromarray(pixels.squeeze(2) if pixels.shape[2] == 1 else pixels)
+    image = as_image(pixels)
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     image.save(buffer := io.BytesIO(), "png", compress_level=1)
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -10,15 +10,15 @@ import jinja2
 from pipeline.analysis import mistakes, pictures, search_charts
 from pipeline.analysis.figures import METRICS
 from pipeline.analysis.setting_charts import compare
-from pipeline.analysis.standings import Standings, outcome, setting
+from pipeline.analysis.standings import Standings, outcome
 from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
-from pipeline.terminal.texts import clock, shown
+from pipeline.wording import clock, format_score
 from vit.files import write_whole
-from vit.params import Dropping, Params
-from vit.stress_sets import SQUARES, STRESS_SETS
+from vit.params import DROP_EFFECTS, Dropping, Params
+from vit.stress_sets import REGIONS
 from vit.training.job import EXAM_FILE
 
 DROP_EXAMPLES, DENOISE_EXAMPLES = 3, 8
@@ -55,9 +55,13 @@ def _template() -> jinja2.Template:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"clock": clock, "outcome": outcome, "si": _si}
-    regions = {name: text for name, text in STRESS_SETS.items() if name not in SQUARES}
-    environment.globals |= {"shown": shown, "setting": setting, "METRICS": METRICS}
-    environment.globals |= {"REGIONS": regions, "FIELDS": Params.model_fields}
+    environment.globals |= {
+        "format_score": format_score,
+        "DROP_EFFECTS": DROP_EFFECTS,
+        "FIELDS": Params.model_fields,
+        "METRICS": METRICS,
+        "REGIONS": REGIONS,
+    }
     return environment.get_template("report.html")
 
 

@@ -11,7 +11,7 @@ from pipeline.analysis.figures import BLUE, GREY, ORANGE, Figure, axis, dots, fi
 from pipeline.analysis.standings import Standings, outcome
 from pipeline.record.results import costs
 from pipeline.record.trial import Trial
-from vit.stress_sets import SQUARES, STRESS_SETS
+from vit.stress_sets import REGIONS, SQUARES, STRESS_SETS
 from vit.training.job import SIGNS
 
 
@@ -108,14 +108,14 @@ def stress_charts(search: Standings) -> dict[str, Figure]:
     groups = search.arms or {trial.name: [trial] for trial in search.completed[:2]}
     if not (groups and search.plan.data.classes):
         return {}
-    shapes, curves, bars = [name for name in STRESS_SETS if name not in SQUARES], [], []
+    curves, bars = [], []
     for (name, trials), colour in zip(groups.items(), (ORANGE, BLUE), strict=False):
         mean = {key: fmean(_metric(trials, f"{key}_acc")) for key in ("val", *STRESS_SETS)}
         look = {"name": name, "marker": {"color": colour}, "hoverinfo": "y+name"}
         curves.append(
             look | {"x": [0, *SQUARES.values()], "y": [mean[key] for key in ("val", *SQUARES)]}
         )
-        bars.append(look | {"type": "bar", "x": shapes, "y": [mean[key] for key in shapes]})
+        bars.append(look | {"type": "bar", "x": [*REGIONS], "y": [mean[key] for key in REGIONS]})
     missing = axis("share missing", tickformat=".0%", tickvals=[0, *SQUARES.values()])
     accuracy = figures.score_axis("val_acc") | {"range": [0, 1.02]}
     return {

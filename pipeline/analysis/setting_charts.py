@@ -8,8 +8,8 @@ import numpy as np
 from pipeline.analysis import figures
 from pipeline.analysis.figures import BLUE, GREY, ORANGE, Figure, axis, dots, figure, lines
 from pipeline.analysis.importance import Importance, importances, trials_needed
-from pipeline.analysis.standings import Rung, Standings, setting
-from pipeline.terminal.texts import shown
+from pipeline.analysis.standings import Rung, Standings
+from pipeline.wording import format_score
 from search_spaces.dimensions import Dimension, Range, Value
 from vit.training.job import SIGNS
 
@@ -51,7 +51,8 @@ class Comparison:
 
 def compare(search: Standings, rung: Rung) -> Comparison:
     space = search.plan.space
-    settings = {name: [setting(t.params, name) for t in rung.trials] for name in space.varied}
+    tried = [trial.params.in_effect() for trial in rung.trials]
+    settings = {name: [each.get(name) for each in tried] for name in space.varied}
     scales = {name: Scale.of(values, space.dimensions[name]) for name, values in settings.items()}
     return Comparison(
         rung,
@@ -86,7 +87,7 @@ def _parallel(search: Standings, rung: Rung, scales: dict[str, Scale]) -> Figure
     metric, scores = search.plan.metric, np.array(rung.scores)
     best_first = np.argsort(-SIGNS[metric] * scores, kind="stable")
     low, spread = _span(rung)
-    ticks = {at: shown(metric, low + at * spread) for at in (0, 0.25, 0.5, 0.75, 1)}
+    ticks = {at: format_score(metric, low + at * spread) for at in (0, 0.25, 0.5, 0.75, 1)}
     scales = scales | {metric: Scale(((scores - low) / spread).tolist(), ticks)}
     across, heights = [*range(len(scales))], np.array([each.places for each in scales.values()]).T
     jitters = np.array([each.jitter / 3 for each in scales.values()])

@@ -5,9 +5,7 @@ from functools import cached_property
 
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
-from pipeline.record.trial import Trial, leader_of
-from search_spaces.dimensions import Value
-from search_spaces.space import DROP_DETAILS
+from pipeline.record.trial import Trial, leader_of, ranked
 from vit.params import Params
 
 
@@ -29,8 +27,7 @@ class Standings:
     @cached_property
     def ranked(self) -> list[Trial]:
         """The search stage's trials, best first."""
-        searched = [trial for trial in self.trials if trial.stage == "search"]
-        return sorted(searched, key=lambda trial: trial.standing, reverse=True)
+        return ranked(trial for trial in self.trials if trial.stage == "search")
 
     @cached_property
     def completed(self) -> list[Trial]:
@@ -75,11 +72,6 @@ class Standings:
                 scores.append(trial.history[own - 1][plan.metric])
         share = f"{epoch / plan.epochs:.0%} of the compute"
         return Rung(share if plan.equal == "compute" else f"epoch {epoch}", trials, scores)
-
-
-def setting(params: Params, name: str) -> Value | None:
-    """None where it has no effect."""
-    return None if name in DROP_DETAILS and params.drop_type == "none" else getattr(params, name)
 
 
 def outcome(trial: Trial) -> str:

@@ -12,6 +12,7 @@ from pipeline.record.plan import Plan
 from pipeline.record.results import costs
 from pipeline.record.summary import Effect, Verdict
 from pipeline.record.trial import Trial
+from pipeline.wording import schedule
 from vit.training.job import SCORES_FILE
 
 CONFIDENCE = 0.95
@@ -58,12 +59,11 @@ def judge(plan: Plan, folder: Folder, dropping: list[Trial], plain: list[Trial])
         for name in ours[0]
     }
     measure, params = OBJECTIVES[plan.metric], dropping[0].params
-    size = f" of {plan.epoch_size:,} images" if plan.epoch_size else ""
-    schedule = f"{plan.epochs} epoch{'s' * (plan.epochs != 1)}{size}"
+    length = schedule(plan.epochs, plan.epoch_size)
     opening = (
-        f"At equal compute ({schedule} of the baseline)"
+        f"At equal compute ({length} of the baseline)"
         if plan.equal == "compute"
-        else f"After {schedule}"
+        else f"After {length}"
     )
     setting = f"{params.drop_type}, {dropping[0].history[0]['drop_rate']:.0%} of tokens"
     cost_ratio = costs(plan, dropping[0])["train_flops"] / costs(plan, plain[0])["train_flops"]

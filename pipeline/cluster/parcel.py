@@ -11,6 +11,7 @@ from pathlib import Path
 from pipeline.options import Options
 from pipeline.terminal.command import parse
 from pipeline.tracking.uri import without_credentials
+from pipeline.wording import flag
 from search_spaces import PRESETS, read_space
 from vit.data.named import NAMED_SETS
 from vit.errors import InputError
@@ -52,7 +53,7 @@ class Parcel:
         from_environment = None if inherits_environment else os.environ.get("MLFLOW_TRACKING_URI")
         if uri := self.options.tracking_uri or from_environment:
             values["tracking_uri"] = _bare(uri)
-        return [word for name, value in values.items() for word in _flag(name, value)]
+        return [word for name, value in values.items() for word in _words(name, value)]
 
 
 def note(message: str) -> None:
@@ -60,11 +61,10 @@ def note(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def _flag(name: str, value: object) -> list[str]:
-    flag = f"--{name.replace('_', '-')}"
+def _words(name: str, value: object) -> list[str]:
     if value is None or isinstance(value, bool):
-        return [flag] * bool(value)
-    return [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
+        return [flag(name)] * bool(value)
+    return [f"{flag(name)}={value}"] if str(value).startswith("-") else [flag(name), str(value)]
 
 
 def _bare(uri: str) -> str:

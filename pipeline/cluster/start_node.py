@@ -14,9 +14,9 @@ from typing import Any
 
 from pipeline.cluster.environment import BOOTSTRAP_FILE, NO_REPORTS
 from pipeline.errors import Interrupted
-from pipeline.orchestration import watchdog
-from pipeline.orchestration.runtime import guarded_scratch, slurm_cpus
-from pipeline.orchestration.signals import Signals
+from pipeline.orchestration.runtime import slurm_cpus
+from pipeline.signals import Signals
+from pipeline.watchdog import MARK, guarded_scratch
 
 FREE_PORTS = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
 HEAD = ["--port=0", "--include-dashboard=false", "--no-monitor"]
@@ -27,7 +27,7 @@ def serve(flags: list[str]) -> None:
         usual = [f"--temp-dir={scratch}", *FREE_PORTS, *HEAD * ("--head" in flags), *_allocation()]
         Path(scratch, BOOTSTRAP_FILE).write_text("{}")
         environment = {
-            watchdog.MARK: mark,
+            MARK: mark,
             "HOME": scratch,
             "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
             "RAY_START_HOOK": "pipeline.cluster.start_node.without_client_server",

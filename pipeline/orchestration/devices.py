@@ -17,6 +17,7 @@ from pipeline.cluster import environment, storage
 from pipeline.cluster.nodes import Nodes
 from pipeline.errors import SearchFailed
 from pipeline.orchestration.worker import EngineLink, Site, WorkerDied
+from pipeline.wording import counted
 from vit.cost import Cost
 from vit.data import Dataset
 from vit.errors import InputError
@@ -37,12 +38,12 @@ class Devices:
         self.gpu, self.lanes = bool(nodes.total("GPU")), 1
         if not private:
             nodes.check("GPU" if self.gpu else "CPU", site.beacon, site.images)
-        self.path = "CPU, float32"
-        self.most: int | None = None
+        self.backend = "CPU, float32"
+        self.most_trials: int | None = None
         asking = self._submit("describe") if self.gpu else None
         importlib.import_module("pipeline.orchestration.tuning")  # meanwhile
         if asking:
-            self.path, usable = _answer(asking)
+            self.backend, usable = _answer(asking)
             self.gpu = usable or not private  # a card that this torch cannot use is no card
 
     @property
@@ -52,7 +53,7 @@ class Devices:
 
     def choose_lanes(self, job: Job, cost: Cost, wanted: int | None) -> None:
         """Decide how many trials like `job` share a card. Each core runs one."""
-        self.most = None if self.gpu else wanted
+        self.most_trials = None if self.gpu else wanted
         if self.gpu:
             useful = suited_lanes(job.params, cost)
             self.lanes = wanted or min(useful, int(1 / max(self.call("need", job), 1e-6)))
@@ -62,12 +63,12 @@ class Devices:
         count, waiting = self.count, int(not self.private)
         if self.most_gpus:  # it doubles, so TPE never proposes far ahead of its results
             waiting = max(min(count, self.most_gpus - count), 0) * self.lanes
-        return max(min(count * self.lanes + waiting, self.most or 10**6), 1)
+        return max(min(count * self.lanes + waiting, self.most_trials or 10**6), 1)
 
     def threads_alone(self) -> int:
         """For a trial that has the machine to itself."""
         cores = max(self.nodes.amounts("CPU").values(), default=1)
-        return 1 if self.gpu else min(cores, self.most or cores, MOST_THREADS)
+        return 1 if self.gpu else min(cores, self.most_trials or cores, MOST_THREADS)
 
     def resources(self, trials: int, threads: int) -> dict[str, float]:
         """What each of a stage's `trials` reserves. A light one takes no core, or cores would
@@ -83,11 +84,10 @@ class Devices:
         return _answer(self._submit(method, *arguments))
 
     def __str__(self) -> str:
-        plural = "s" * (self.count != 1)
         if self.gpu:
-            return f"{self.count} GPU{plural} x {self.lanes} lanes: {self.path}"
+            return f"{counted(self.count, 'GPU')} x {counted(self.lanes, 'lane')}: {self.backend}"
         used = min(self.capacity(), self.count)
-        return f"{used} of {self.count} core{plural}, one trial each: {self.path}"
+        return f"{used} of {counted(self.count, 'core')}, one trial each: {self.backend}"
 
     def _submit(self, method: str, *arguments: Any) -> Any:
         share = {"num_cpus": 0, "num_gpus": 0.01} if self.gpu else {"num_cpus": 1}
@@ -133,7 +133,7 @@ def _answer(pending: Any) -> Any:
         return ray.get(pending)
     except RayError as error:
         cause = error.cause if isinstance(error, RayTaskError) else error
-        hint = " Try a smaller --image-size, --limit or batch_size." * isinstance(
-            cause, OutOfMemory
-        )
-        raise SearchFailed(f"{type(cause).__name__}: {cause}.{hint}") from cause
+        message = f"{type(cause).__name__}: {cause}."
+        if isinstance(cause, OutOfMemory):
+            message += " Try a smaller --image-size, --limit or batch_size."
+        raise SearchFailed(message) from cause

@@ -5,16 +5,13 @@ import os
 import re
 import secrets
 import socket
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from pipeline.orchestration import watchdog
 from pipeline.version import ROOT
+from pipeline.watchdog import MARK, guarded_scratch
 from vit.errors import InputError
 
 EVERYWHERE = {
@@ -35,23 +32,8 @@ PRIVATE = {
     "RAY_AUTH_MODE": "token",  # other users of the machine can reach loopback
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one for the process: Ray reads it only once
 }
-LONGEST_TEMP_PATH = 28  # Ray's sockets lie under it, and their paths must fit in 107 bytes
 CONNECT_SECONDS = 5
 NAMESPACE = "vit-search"  # without one, Ray warns of each GPU worker that starts
-
-
-@contextmanager
-def guarded_scratch() -> Iterator[tuple[str, str]]:
-    """A short-named folder, and a mark for processes. Both go when we do, however we end."""
-    parent = tempfile.gettempdir()
-    scratch = tempfile.mkdtemp(
-        prefix="v", dir=parent if len(parent) <= LONGEST_TEMP_PATH else "/tmp"
-    )
-    mark = secrets.token_hex(16)
-    deaf = ["sh", "-c", 'trap "" TERM USR1; exec "$@"', "-"]  # schedulers signal a whole job
-    guard = [*deaf, sys.executable, "-P", watchdog.__file__, mark, scratch]
-    with subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True):
-        yield scratch, mark
 
 
 @contextmanager
@@ -82,7 +64,7 @@ def _start(scratch: str, mark: str) -> None:
 
     paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
     with (
-        patch.dict(os.environ, {watchdog.MARK: mark, "PYTHONPATH": paths}),
+        patch.dict(os.environ, {MARK: mark, "PYTHONPATH": paths}),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # if Ray was imported before
         # The API server asks cloud metadata addresses where it runs, and has no switch for that.
         patch("ray._private.node.Node.start_api_server"),

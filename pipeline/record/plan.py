@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from pipeline.options import DataOptions, Options
+from pipeline.wording import flag
 from search_spaces import Space
 from search_spaces.schema import Request
 from search_spaces.space import Values
@@ -90,6 +91,10 @@ class Plan(Settings):
             return "val_mse"
         return "robust_acc" if self.objective == "robust" else "val_acc"
 
+    @property
+    def test_metric(self) -> str:
+        return "test_acc" if self.data.classes else "test_mse"
+
     def cost(self, params: Params) -> Cost:
         return cost_of(params, self.data.shape, len(self.data.classes))
 
@@ -141,7 +146,7 @@ class Plan(Settings):
             pairs[f"space's {name}"] = self.request.get(name, "unset"), request.get(name, "unset")
         for name, value in options.model_dump(include=set(self.FLAGS), exclude_unset=True).items():
             if value is not None:
-                pairs[f"--{name.replace('_', '-')}"] = getattr(self, name), value
+                pairs[flag(name)] = getattr(self, name), value
         return [f"{name}: was {old}, now {new}" for name, (old, new) in pairs.items() if old != new]
 
     def _first_params(self) -> Params:

@@ -1,6 +1,7 @@
 """A trial as the journal knows it."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -74,6 +75,17 @@ class Trial:
         rate = "" if params.drop_type == "none" else f" {params.drop_prob:g}"
         shape = f"p{params.patch_size} d{params.depth}"
         return f"{letter}{self.number:02} {shape} {params.drop_type}{rate}"
+
+
+def ranked(trials: Iterable[Trial]) -> list[Trial]:
+    """Best first."""
+    return sorted(trials, key=lambda trial: trial.standing, reverse=True)
+
+
+def tally(trials: Iterable[Trial]) -> str:
+    """Such as `4 completed, 8 pruned`."""
+    counts = Counter(trial.outcome for trial in trials)
+    return ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
 
 
 def leader_of(trials: Iterable[Trial]) -> Trial | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from pipeline.record.trial import Trial
+from pipeline.record.trial import Trial, ranked
 from pipeline.stages import shares
 from pipeline.stages.policy import Policy
 from pipeline.stages.session import Session
@@ -48,7 +48,7 @@ def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
     leaders, controls = trials[::2], trials[1::2]
     in_space = control.drop_type in plan.space.values_of("drop_type")
     beaten = in_space and fmean(t.merit for t in controls) > fmean(t.merit for t in leaders)
-    winner = max(controls, key=lambda trial: trial.standing) if beaten else leader
+    winner = ranked(controls)[0] if beaten else leader
     arms = (leaders, controls) if control.drop_type == "none" else (controls, leaders)
     return winner, Pair(*arms)
 
@@ -59,7 +59,7 @@ def _control(session: Session, leader: Trial) -> Params | None:
     if leader.params.drop_type != "none":
         return space.params(values | {"drop_type": "none"})
     scored = [t for t in session.journal.trials("search") if t.outcome in ("completed", "pruned")]
-    for trial in sorted(scored, key=lambda trial: trial.standing, reverse=True):
+    for trial in ranked(scored):
         control = space.params(values | trial.params.model_dump(include=set(Dropping.model_fields)))
         if control.drop_type != "none" and session.plan.allows(control):
             return control

@@ -7,6 +7,7 @@ from pipeline.options import DataOptions, Options
 from pipeline.record.folder import Folder
 from pipeline.record.journal import Journal
 from pipeline.record.plan import DataFacts, Plan
+from pipeline.record.trial import ranked
 from pipeline.stages.asha import rungs_for
 from pipeline.stages.shares import choosing_share
 from search_spaces.dimensions import Choice
@@ -107,9 +108,8 @@ def _best_settings(path: Path) -> list[Values]:
     completed = [t for t in trials if t.stage == "search" and t.outcome == "completed"]
     if not completed:
         raise InputError(f"--warm-start {path} has no completed trial yet.")
-    completed.sort(key=lambda trial: trial.standing, reverse=True)
     winner = [trials[summary.best.trial]] if summary else []  # it may be the leader's control
-    return [trial.params.model_dump() for trial in [*winner, *completed][:WARM_STARTS]]
+    return [trial.params.model_dump() for trial in [*winner, *ranked(completed)][:WARM_STARTS]]
 
 
 def _varies(entry: object) -> bool:

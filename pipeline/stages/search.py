@@ -1,16 +1,16 @@
 """The first stage: TPE proposes and ASHA stops the weak, until the trials or the time run out."""
 
 import math
-from collections import Counter
 from statistics import fmean
 
 from pipeline.errors import SearchFailed
-from pipeline.record.trial import Trial, leader_of
+from pipeline.record.trial import Trial, leader_of, ranked, tally
 from pipeline.stages import shares
 from pipeline.stages.asha import Asha
 from pipeline.stages.policy import Policy
 from pipeline.stages.proposer import Proposer
 from pipeline.stages.session import Session
+from pipeline.wording import counted
 
 HOPELESS_AFTER = 5  # failures, with no success
 OVERRUN = 0.15  # of the time, that running trials may borrow from the final stage
@@ -31,7 +31,7 @@ def search(session: Session) -> Trial:
             session.display.say("The space is used up: every configuration in it has been tried.")
         elif options.time and len(policy.ended) < min(FEW_TRIALS, trials):
             session.display.say(
-                f"--time left room for only {len(policy.ended)} trial(s) to end, so little was "
+                f"--time left room for only {counted(len(policy.ended), 'trial')}, so little was "
                 "searched. The same command with a larger --time goes on from here."
             )
         _leader(journal.trials("search"))  # a search with no result has not spent its budget
@@ -106,7 +106,7 @@ class SearchPolicy(Policy):
         choosing = shares.choosing_share(options) * self.usable
         confirm, final = choosing / 2 * bool(options.confirm), math.inf
         if completed := [trial for trial in self.ended if trial.outcome == "completed"]:
-            leader = max(completed, key=lambda trial: trial.standing)
+            leader = ranked(completed)[0]
             confirm = shares.confirm_seconds(
                 leader, options.confirm, devices.capacity(), devices.lanes
             )
@@ -118,6 +118,4 @@ class SearchPolicy(Policy):
 def _leader(trials: list[Trial]) -> Trial:
     if leader := leader_of(trials):
         return leader
-    counts = Counter(trial.outcome for trial in trials)
-    tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-    raise SearchFailed(f"No trial completed ({tally}). The last: {trials[-1].reason}.")
+    raise SearchFailed(f"No trial completed ({tally(trials)}). The last: {trials[-1].reason}.")

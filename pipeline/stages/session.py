@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from pipeline.cluster.storage import require_lasting
 from pipeline.options import Options
 from pipeline.orchestration.runtime import ray_runtime
-from pipeline.orchestration.signals import Signals
 from pipeline.record.folder import Folder
 from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Stage
+from pipeline.signals import Signals
 from pipeline.stages import shares
 from pipeline.stages.planning import Pace, make_plan
 from pipeline.stages.policy import Policy

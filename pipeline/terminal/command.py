@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from pipeline.errors import Interrupted, SearchFailed
 from pipeline.tracking.uri import without_credentials
+from pipeline.wording import flag
 from search_spaces.yaml_file import did_you_mean, read_mapping
 from vit.errors import InputError
 
@@ -31,8 +32,7 @@ def parse(model: type[Model], command: str, arguments: Sequence[str] | None = No
     parser = _parser(model, command)
     given, unknown = parser.parse_known_args(arguments)
     if unknown:
-        flags = [f"--{name.replace('_', '-')}" for name in model.model_fields]
-        word = unknown[0].partition("=")[0]
+        word, flags = unknown[0].partition("=")[0], map(flag, model.model_fields)
         raise InputError(f"{word} is not a flag. {did_you_mean(word, flags)}")
     flagged = vars(given)
     config = flagged.pop("config", None)
@@ -44,7 +44,7 @@ def parse(model: type[Model], command: str, arguments: Sequence[str] | None = No
         if not first["loc"]:
             raise InputError(f"{rule}.") from None
         name = str(first["loc"][0])
-        where = f"--{name.replace('_', '-')}" if name in flagged else f"{config}: {name}"
+        where = flag(name) if name in flagged else f"{config}: {name}"
         raise InputError(f"{where} is {reprlib.repr(first['input'])}, but {rule}.") from None
 
 
@@ -57,28 +57,18 @@ def _parser(model: type[BaseModel], command: str) -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     for name, field in model.model_fields.items():
-        flag, default = f"--{name.replace('_', '-')}", field.default
-        if field.is_required() or POSITIONAL in field.metadata:
-            count = (
-                "+"
-                if get_origin(field.annotation) is list
-                else None
-                if field.is_required()
-                else "?"
-            )
-            parser.add_argument(name, nargs=count, metavar=field.title, help=field.description)
+        origin, text = get_origin(field.annotation), field.description
+        if field.is_required():
+            count = "+" if origin is list else None
+            parser.add_argument(name, nargs=count, metavar=field.title, help=text)
+        elif POSITIONAL in field.metadata:
+            parser.add_argument(name, nargs="?", metavar=field.title, help=text)
         elif field.annotation is bool:
-            parser.add_argument(flag, action="store_true", help=field.description)
+            parser.add_argument(flag(name), action="store_true", help=text)
         else:
-            words = (
-                "|".join(get_args(field.annotation))
-                if get_origin(field.annotation) is Literal
-                else ""
-            )
-            usual = "" if default is None else f" Default: {default}."
-            parser.add_argument(
-                flag, metavar=field.title or words or "N", help=f"{field.description}{usual}"
-            )
+            kind = "|".join(get_args(field.annotation)) if origin is Literal else "N"
+            usual = "" if field.default is None else f" Default: {field.default}."
+            parser.add_argument(flag(name), metavar=field.title or kind, help=f"{text}{usual}")
     parser.add_argument("--config", metavar="FILE", type=Path, help="A YAML file of these flags.")
     return parser
 

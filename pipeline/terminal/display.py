@@ -12,8 +12,9 @@ from rich.table import Table
 
 from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
-from pipeline.record.trial import Stage, Trial
-from pipeline.terminal.texts import clock, leaderboard, shown
+from pipeline.record.trial import Stage, Trial, ranked
+from pipeline.terminal.texts import leaderboard
+from pipeline.wording import clock, format_score
 
 QUIET_SECONDS = 30  # of plain output, after which a running trial says where it is
 
@@ -62,7 +63,7 @@ class Display:
         trouble = f"  {trial.reason}" * (trial.outcome in ("failed", "diverged"))
         if trouble or not self.console.is_terminal:
             metric = trial.job.objective
-            score = f"  {metric} {shown(metric, trial.score)}" * (trial.score is not None)
+            score = f"  {metric} {format_score(metric, trial.score)}" * (trial.score is not None)
             epochs = f"epoch {len(trial.history)}/{trial.job.epochs}"
             self.say(f"{trial.name:<26}{trial.outcome:<10}{epochs:<13}{score}{trouble}".rstrip())
 
@@ -81,5 +82,4 @@ class Display:
             ProgressBar(1, done, 32),
             status + (f", {clock(left)} left" if left < math.inf else ""),
         )
-        best = sorted(ended, key=lambda trial: trial.standing, reverse=True)[:5]
-        return Group("", leaderboard(self._plan, [*best, *running[:12]]), "", bar)
+        return Group("", leaderboard(self._plan, [*ranked(ended)[:5], *running[:12]]), "", bar)

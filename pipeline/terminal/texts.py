@@ -1,7 +1,6 @@
 """What a search tells its user."""
 
 import shlex
-from collections import Counter
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -10,23 +9,13 @@ from pipeline.options import Options
 from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
-from pipeline.record.trial import Trial
+from pipeline.record.trial import Trial, ranked, tally
+from pipeline.wording import counted, format_score, schedule
 from search_spaces.fitting import MOST_TOKENS, tokens_by_patch_size
-from search_spaces.space import DROP_DETAILS
 from vit.data import Dataset
-from vit.params import Params
+from vit.params import DROP_DETAILS
 
 USUAL_PATCHES = (2, 4, 8, 16, 32)  # a dry run prices these beside the searched ones
-
-
-def shown(metric: str, value: float | None) -> str:
-    if value is None:
-        return ""
-    return f"{value:.5f}" if metric.endswith("mse") else f"{value:.2%}"
-
-
-def clock(seconds: float) -> str:
-    return f"{int(seconds // 60)}:{int(seconds % 60):02}"
 
 
 def about_data(data: Dataset) -> list[str]:
@@ -40,11 +29,10 @@ def about_data(data: Dataset) -> list[str]:
 
 
 def about_plan(plan: Plan, folder: Folder) -> list[str]:
-    size = f" of {plan.epoch_size:,} images" if plan.epoch_size else ""
     each = "a trial" if plan.equal == "epochs" else "for the first trial and its FLOPs for each"
     rungs = " and ".join(map(str, plan.rungs))
     stops = f"; ASHA's rungs: {rungs}" if plan.rungs else ""
-    return [f"Search in {folder.shown}: {_epochs(plan.epochs)}{size} {each}{stops}"]
+    return [f"Search in {folder.shown}: {schedule(plan.epochs, plan.epoch_size)} {each}{stops}"]
 
 
 def dry_run(plan: Plan, options: Options) -> list[RenderableType]:
@@ -86,12 +74,12 @@ def leaderboard(plan: Plan, trials: list[Trial]) -> Table:
     varied = plan.space.varied
     table = _table("trial", *varied, "epochs", plan.metric, "outcome")
     for trial in trials:
-        settings = _relevant(trial.params)
+        settings = trial.params.in_effect()
         table.add_row(
             str(trial.number),
             *(str(settings.get(name, "")) for name in varied),
             f"{len(trial.history)}/{trial.job.epochs}",
-            shown(plan.metric, trial.score),
+            format_score(plan.metric, trial.score),
             trial.outcome,
             style="dim" if trial.outcome == "pruned" else None,
         )
@@ -104,17 +92,15 @@ def conclusion(
     best, searched = summary.best, [trial.stopped() for trial in trials if trial.stage == "search"]
     lines: list[RenderableType] = []
     if len(searched) > 1:
-        counts = Counter(trial.outcome for trial in searched)
-        tally = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-        top = sorted(searched, key=lambda trial: trial.standing, reverse=True)[:5]
-        lines += ["", f"{len(searched)} trials: {tally}", leaderboard(plan, top)]
+        top = leaderboard(plan, ranked(searched)[:5])
+        lines += ["", f"{len(searched)} trials: {tally(searched)}", top]
     if summary.verdict:
         lines += ["", summary.verdict.sentence, *(f"  {line}" for line in summary.verdict.details)]
 
     named = ["patch_size", "depth", "dim", "drop_type", *plan.space.varied, "augment", "flip"]
-    settings = {name: value for name, value in _relevant(best.params).items() if name in named}
-    metric, where = "test_acc" if plan.data.classes else "test_mse", shlex.quote(str(folder.shown))
-    test = f"{shown(metric, best.test[metric])} after {_epochs(best.epochs)}"
+    settings = {name: value for name, value in best.params.in_effect().items() if name in named}
+    metric, where = plan.test_metric, shlex.quote(str(folder.shown))
+    test = f"{format_score(metric, best.test[metric])} after {counted(best.epochs, 'epoch')}"
     if plan.data.is_imbalanced:
         test += (
             f" (balanced: {best.test['test_bal_acc']:.2%};"
@@ -124,7 +110,7 @@ def conclusion(
         *lines,
         "",
         f"Best: trial {best.trial}, with {_settings(settings)}",
-        f"  {best.objective:<12}{shown(best.objective, best.score)}",
+        f"  {best.objective:<12}{format_score(best.objective, best.score)}",
         f"  {metric:<12}{test}",
         "",
         f"Model    {folder.shown / folder.best.name}",
@@ -132,14 +118,6 @@ def conclusion(
         f"Compare  python -m pipeline.ui {where}",
         f"Predict  python -m pipeline.predict {where} IMAGES...",
     ]
-
-
-def _relevant(params: Params) -> dict[str, object]:
-    return params.model_dump(exclude=set(DROP_DETAILS) if params.drop_type == "none" else None)
-
-
-def _epochs(count: int) -> str:
-    return f"{count} epoch{'s' * (count != 1)}"
 
 
 def _times(ratio: float) -> str:

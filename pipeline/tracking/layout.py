@@ -4,7 +4,7 @@ import json
 
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
-from pipeline.terminal.texts import shown
+from pipeline.wording import format_score
 from vit.training.job import SIGNS
 
 VIEW = "leaderboard"
@@ -47,9 +47,9 @@ def _note(plan: Plan, summary: Summary | None, run_page: str) -> str:
     """It is read as Markdown, so it holds no name of the user's files or classes."""
     if not summary:
         return "No result yet: the search is running, or was interrupted."
-    best, metric = summary.best, "test_acc" if plan.data.classes else "test_mse"
+    best, metric = summary.best, plan.test_metric
     result = (
         f"[Report]({run_page}/artifacts/report.html) · [Model]({run_page}): "
-        f"`{metric}` {shown(metric, best.test.get(metric))}, after trial {best.trial} won."
+        f"`{metric}` {format_score(metric, best.test.get(metric))}, after trial {best.trial} won."
     )
     return f"**{summary.verdict.sentence}** {result}" if summary.verdict else result

@@ -13,6 +13,7 @@ from pipeline import ui
 from pipeline.record.folder import Folder
 from pipeline.record.summary import Tracking
 from pipeline.tracking.layout import experiment_tags
+from pipeline.tracking.server import free_port
 from tests.pipeline.harness import Workshop, descendants, is_alive, output_of, wait_for
 from tests.pipeline.test_report import HOSTILE, chromium
 from vit.errors import InputError
@@ -93,10 +94,10 @@ def test_which_store_is_served(finished, tmp_path, monkeypatch):
 
 def test_a_busy_port_is_avoided_or_refused(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as busy:
-        monkeypatch.setattr(ui, "USUAL_PORT", port := busy.getsockname()[1])
-        assert ui._free_port(None) != port
+        monkeypatch.setattr("pipeline.tracking.server.USUAL_PORT", port := busy.getsockname()[1])
+        assert free_port(None) != port
         with pytest.raises(InputError, match="not free"):
-            ui._free_port(port)
+            free_port(port)
 
 
 def test_a_denoiser_sorts_upwards_and_no_name_reaches_the_markdown(finished):

@@ -1,3 +1,5 @@
+from typing import get_args
+
 import pytest
 import torch
 from hypothesis import given
@@ -6,12 +8,12 @@ from scipy.ndimage import label
 from timm.layers import PatchDropout
 from torch import nn
 
-from vit.params import Dropping
+from vit.params import DROP_EFFECTS, Dropping, DropType
 from vit.token_drop import TokenDrop, choose_tokens
 
 droppings = st.builds(
     Dropping,
-    drop_type=st.sampled_from(["zero", "mask", "blank", "remove"]),
+    drop_type=st.sampled_from([kind for kind in DROP_EFFECTS if kind != "none"]),
     drop_prob=st.floats(0, 0.99),
     max_drop=st.floats(0, 1),
     min_keep=st.integers(1, 20),
@@ -51,6 +53,10 @@ def test_every_token_has_the_same_chance(short_length, rate):
     dropping = Dropping(drop_type="zero", drop_prob=0.4, short_length=short_length)
     rates = choose_tokens(everything(8000, 40), dropping, seeded()).float().mean(0)
     assert rates.tolist() == pytest.approx([rate] * 40, abs=0.025)
+
+
+def test_every_type_says_what_it_does():
+    assert tuple(DROP_EFFECTS) == get_args(DropType)
 
 
 def test_a_cap_is_not_lost_to_rounding():

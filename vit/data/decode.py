@@ -32,7 +32,7 @@ class UnreadableImage(InputError):
 def decode(picture: Picture, shape: Shape) -> Pixels:
     """Upright 8-bit pixels of exactly `shape`. The whole image is stretched to fit, not cropped."""
     if isinstance(picture, np.ndarray):
-        return picture if picture.shape == shape else _fit(_from_pixels(picture), shape)
+        return picture if picture.shape == shape else _fit(_on_white(as_image(picture)), shape)
     with _opened(picture) as image:
         side = 2 * max(shape[:2])
         image.draft(None, (side, side))  # a large JPEG decodes at down to 1/8 scale, much faster
@@ -46,6 +46,10 @@ def resize(images: Pixels, shape: Shape) -> Pixels:
     for row, image in enumerate(images):
         resized[row] = decode(image, shape)
     return resized
+
+
+def as_image(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
 def native_shape(picture: Picture) -> Shape:
@@ -93,10 +97,6 @@ def _on_white(image: Image.Image) -> Image.Image:
     if not image.has_transparency_data:
         return image
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-
-
-def _from_pixels(pixels: Pixels) -> Image.Image:
-    return _on_white(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
 
 
 def _fit(image: Image.Image, shape: Shape) -> Pixels:

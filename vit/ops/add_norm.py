@@ -32,7 +32,7 @@ def _load_gate(gates, row, at, inside, rows, tokens, EACH_IMAGE: tl.constexpr):
 
 
 @triton.jit(do_not_specialize=["rows", "tokens"])
-def forward_kernel(
+def add_norm_forward(
     xs, branches, bias, gates, scale, shift, sums, normed, rows, tokens,
     EACH_IMAGE: tl.constexpr, DIM: tl.constexpr, PADDED: tl.constexpr, ROWS: tl.constexpr,
     EPS: tl.constexpr,
@@ -54,7 +54,7 @@ def forward_kernel(
 
 
 @triton.jit(do_not_specialize=["rows", "tokens"])
-def backward_kernel(
+def add_norm_backward(
     sums, gates, scale, d_sums, d_normed, d_xs, d_branches, parts, rows, tokens,
     EACH_IMAGE: tl.constexpr, DIM: tl.constexpr, PADDED: tl.constexpr, ROWS: tl.constexpr,
     EPS: tl.constexpr,
@@ -118,7 +118,7 @@ class AddNorm(torch.autograd.Function):
         total, normed = x if branch is None else torch.empty_like(x), torch.empty_like(x)
         branch = None if branch is None else branch.contiguous()
         tiles, layout = _layout(x, gate)
-        forward_kernel[(tiles,)](x, branch, bias, gate, scale, shift, total, normed, **layout)
+        add_norm_forward[(tiles,)](x, branch, bias, gate, scale, shift, total, normed, **layout)
         ctx.save_for_backward(total, gate, scale)
         ctx.has_branch = branch is not None
         return total, normed
@@ -130,7 +130,7 @@ class AddNorm(torch.autograd.Function):
         d_x = torch.empty_like(total)
         d_branch = d_x if gate is None else torch.empty_like(total)
         parts = total.new_empty(min(tiles, PROGRAMS), 3 * len(scale), dtype=torch.float32)
-        backward_kernel[(len(parts),)](
+        add_norm_backward[(len(parts),)](
             total, gate, scale, d_total.contiguous(), d_normed.contiguous(), d_x, d_branch, parts,
             **layout,
         )  # fmt: skip

@@ -69,7 +69,7 @@ def _mix(
 
 
 @triton.jit(do_not_specialize=["tokens", "queries"])
-def forward_kernel(
+def attention_forward(
     qkv, outs, log_totals, tokens, queries,
     DIM: tl.constexpr, HEAD: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
@@ -164,7 +164,7 @@ def _key_gradients(
 
 
 @triton.jit(do_not_specialize=["tokens", "queries"])
-def backward_kernel(
+def attention_backward(
     qkv, outs, d_outs, log_totals, deltas, d_qkv, parts, tokens, queries,
     DIM: tl.constexpr, HEAD: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
@@ -196,18 +196,7 @@ def backward_kernel(
         )
     if tiled < tokens:
         d_v_bias += _key_gradients(
-            qkv,
-            d_outs,
-            log_totals,
-            deltas,
-            d_qkv,
-            tiled,
-            tokens,
-            queries,
-            DIM,
-            HEAD,
-            TILE,
-            TAIL,
+            qkv, d_outs, log_totals, deltas, d_qkv, tiled, tokens, queries, DIM, HEAD, TILE, TAIL
         )
 
     parts += image * 3 * DIM + head * HEAD
@@ -225,7 +214,7 @@ class Attention(torch.autograd.Function):
         x = x.contiguous()
         qkv, out = F.linear(x, weight, bias), x.new_empty(batch, queries, dim)
         log_totals = x.new_empty(batch, heads, queries, dtype=torch.float32)
-        forward_kernel[(batch * heads * triton.cdiv(queries, FORWARD["TILE"]),)](
+        attention_forward[(batch * heads * triton.cdiv(queries, FORWARD["TILE"]),)](
             qkv, out, log_totals, tokens, queries, dim, dim // heads, **FORWARD
         )
         ctx.save_for_backward(x, weight, qkv, out, log_totals)
@@ -239,7 +228,7 @@ class Attention(torch.autograd.Function):
         if queries < tokens:
             d_qkv[:, queries:, :dim].zero_()
         parts = log_totals.new_empty(batch, 3 * dim)
-        backward_kernel[(batch * heads,)](
+        attention_backward[(batch * heads,)](
             qkv, out, d_out.contiguous(), log_totals, deltas, d_qkv, parts, tokens, queries,
             dim, dim // heads, **BACKWARD,
         )  # fmt: skip

@@ -50,7 +50,7 @@ def _tanh(x, HARDWARE: tl.constexpr):
 
 
 @triton.jit(do_not_specialize=["rows"])
-def forward_kernel(
+def mlp_forward(
     xs, up, bias, hidden, slopes, rows,
     DIM: tl.constexpr, HIDDEN: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -69,7 +69,7 @@ def forward_kernel(
 
 
 @triton.jit(do_not_specialize=["rows"])
-def backward_kernel(
+def mlp_backward(
     d_outs, down, slopes, d_hidden, parts, rows,
     DIM: tl.constexpr, HIDDEN: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -91,7 +91,7 @@ class MLP(torch.autograd.Function):
         rows, (width, dim) = len(flat), up.shape
         hidden = x.new_empty(rows, width)
         slopes = torch.empty_like(hidden, dtype=torch.uint8)
-        forward_kernel[_grid(rows, width, FORWARD)](
+        mlp_forward[_grid(rows, width, FORWARD)](
             flat, up, bias, hidden, slopes, rows, dim, width, **FORWARD
         )
         ctx.save_for_backward(flat, up, down, hidden, slopes)
@@ -105,7 +105,7 @@ class MLP(torch.autograd.Function):
         d_down = hidden.T @ d_flat
         d_hidden = torch.empty_like(hidden)
         parts = flat.new_empty(triton.cdiv(rows, BACKWARD["ROWS"]), width, dtype=torch.float32)
-        backward_kernel[_grid(rows, width, BACKWARD)](
+        mlp_backward[_grid(rows, width, BACKWARD)](
             d_flat, down, slopes, d_hidden, parts, rows, dim, width, **BACKWARD
         )
         d_up = d_hidden.T @ flat

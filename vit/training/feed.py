@@ -12,15 +12,12 @@ import torch
 from torch import Tensor
 
 from vit.data import Dataset
-from vit.predictor import Normalise
+from vit.pixels import Normalise, as_pixels
 from vit.training.stress import Stress
 
+Split = Literal["val", "test"]  # those that are scored
+
 LONGEST_BURST = 16  # steps that a lane queues at once
-
-
-def as_pixels(images: Tensor) -> Tensor:
-    """uint8 (B, H, W, C) -> float32 (B, C, H, W) in 0-1"""
-    return images.permute(0, 3, 1, 2) / 255
 
 
 class DeviceData:
@@ -39,7 +36,7 @@ class DeviceData:
         return Stress(self.dataset.shape, self.device)
 
     def batches(
-        self, split: Literal["val", "test"], size: int, most: int | None = None
+        self, split: Split, size: int, most: int | None = None
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Pixels of a split's first `most` images (a stratified sample), and their places in it."""
         rows, host_rows = getattr(self, split)[:most], getattr(self.dataset, split)[:most]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from vit.model import Block, ViT
+from vit.model import ViT
 from vit.params import Recipe
 
 MOMENTUM = 0.95
@@ -41,7 +41,7 @@ class Optimiser:
 
     def __init__(self, model: ViT, dtype: torch.dtype) -> None:
         self.recipe, self.adamw, dim = model.params, model.ops.adamw, model.params.dim
-        blocks = [block for block in model.blocks if isinstance(block, Block)]
+        blocks = model.blocks
         attention = [each for block in blocks for each in (block.qkv.weight, block.proj.weight)]
         mlp = [each for block in blocks for each in (block.up.weight, block.down_weight)]
         # Sizes are multiples of 8 but for the head's bias, which is last: all views stay aligned.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vit.params import Shape
+from vit.pixels import as_pixels
 from vit.stress_sets import draw_fills, draw_masks
 from vit.training.job import NOISE
 
@@ -21,7 +22,7 @@ class Stress:
 
     def occlude(self, pixels: Tensor, places: Tensor, which: Tensor) -> Tensor:
         """`pixels` (B, C, H, W) in 0-1, under stress set number `which` (B,)."""
-        fills = self.fills[places % FILLS].permute(0, 3, 1, 2) / 255
+        fills = as_pixels(self.fills[places % FILLS])
         return fills.where(self.masks[which, places % MASKS][:, None], pixels)
 
     def add_noise(self, images: Tensor, places: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """What a model is trained to do, and how it is scored. Nothing here waits for the device."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -11,10 +10,9 @@ from vit.model import ViT
 from vit.patches import patchify
 from vit.stress_sets import STRESS_SETS
 from vit.token_drop import take_tokens
-from vit.training.feed import DeviceData
+from vit.training.feed import DeviceData, Split
 from vit.training.job import NOISE, Job
 
-Split = Literal["val", "test"]
 Change = Callable[[Tensor, Tensor], Tensor]  # of pixels, given their places in the split
 
 CALIBRATION_BINS = 15

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from vit.cost import cost_of
 from vit.model import ViT
+from vit.pixels import as_pixels
 from vit.training.augment import COLUMNS, Augment
 from vit.training.device import Backend
-from vit.training.feed import DeviceData, Feed, StreamingFeed, as_pixels
+from vit.training.feed import DeviceData, Feed, StreamingFeed
 from vit.training.job import Job
 from vit.training.optimiser import Optimiser, learning_rates
 from vit.training.tasks import task_for

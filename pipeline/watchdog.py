@@ -1,19 +1,39 @@
-"""Ends a private Ray when its driver is gone, however that happened, and removes its files.
+"""Ends the processes that a command started once it is gone, however that happened.
 
-After a `kill -9`, Ray's agents would live on for a minute. This script waits for its standard
-input to close. The processes that the driver started carry its random mark in their environment.
+After a `kill -9`, Ray's agents would live on for a minute, and MLflow's server for good. Run as a
+script, this waits for its standard input to close, and then ends all that carry a random mark in
+their environment.
 """
 
+import secrets
 import select
 import shutil
+import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
 MARK = "VIT_SEARCH_OWNER"
 STARTING_SECONDS = 30
+LONGEST_TEMP_PATH = 28  # Ray's sockets lie under it, and their paths must fit in 107 bytes
+
+
+@contextmanager
+def guarded_scratch() -> Iterator[tuple[str, str]]:
+    """A short-named folder, and a mark for processes. Both go when we do, however we end."""
+    parent = tempfile.gettempdir()
+    scratch = tempfile.mkdtemp(
+        prefix="v", dir=parent if len(parent) <= LONGEST_TEMP_PATH else "/tmp"
+    )
+    mark = secrets.token_hex(16)
+    deaf = ["sh", "-c", 'trap "" TERM USR1; exec "$@"', "-"]  # schedulers signal a whole job
+    guard = [*deaf, sys.executable, "-P", __file__, mark, scratch]
+    with subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True):
+        yield scratch, mark
 
 
 def marked_families(mark: str) -> set[psutil.Process]:

@@ -1,0 +1,24 @@
+"""Numbers and names as the terminal, the report and MLflow all put them."""
+
+
+def format_score(metric: str, value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.5f}" if metric.endswith("mse") else f"{value:.2%}"
+
+
+def clock(seconds: float) -> str:
+    return f"{int(seconds // 60)}:{int(seconds % 60):02}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def schedule(epochs: int, epoch_size: int | None) -> str:
+    """Such as `27 epochs`, or `3 epochs of 1,400 images` if each is a sample."""
+    return counted(epochs, "epoch") + (f" of {counted(epoch_size, 'image')}" if epoch_size else "")
+
+
+def flag(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
