@@ -16,6 +16,7 @@ from pipeline.signals import Signals
 from pipeline.stages.confirm import confirm
 from pipeline.stages.final import final
 from pipeline.stages.planning import make_plan
+from pipeline.stages.refit import must_refit, refit
 from pipeline.stages.search import search
 from pipeline.stages.session import Session
 from pipeline.terminal import texts
@@ -37,8 +38,6 @@ def drive(
             check_store(uri)
         data = load_data(options)
         display.say(*texts.about_data(data))
-        if init:
-            display.say("A final model has seen its validation images: judge by the test score.")
         folder = Folder(options.out or Path("runs", f"{data.name}-{Path(options.space).stem}"))
         plan = earlier_plan(folder, options, data, request, init)
         # A draft checks the space against the data before Ray starts.
@@ -77,8 +76,11 @@ def _tracked(session: Session, tracker: Tracker) -> Summary:
 
 def _run_stages(session: Session) -> Summary:
     folder, plan = session.folder, session.plan
-    winner, pair = confirm(session, search(session))
-    model = final(session, winner)
+    if must_refit(session):
+        winner, pair = (model := refit(session)), None
+    else:
+        winner, pair = confirm(session, search(session))
+        model = final(session, winner)
     verdict = judge(plan, folder, pair.dropping, pair.plain) if pair else None
     arms = (pair.dropping, pair.plain) if pair else ()
     seeds = next((arm for arm in arms if winner in arm), [winner])

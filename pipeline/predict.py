@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from pipeline.imports import uncollected
 from pipeline.terminal.command import exit_statuses, parse
 from vit.errors import InputError
 from vit.model_card import find_model
@@ -40,7 +41,8 @@ def predict(options: Options) -> Iterator[tuple[str, ...]]:
     from vit.data import image_files
 
     model, files = find_model(options.search), image_files(options.images)
-    from vit.predictor import load_for_use  # late: bad input is refused before torch loads
+    with uncollected():
+        from vit.predictor import load_for_use  # late: bad input is refused before torch loads
 
     predictor = load_for_use(model)
     classes = predictor.card.classes

@@ -1,5 +1,6 @@
 """All that prediction needs besides the weights: a model file's `card` metadata. No torch."""
 
+import json
 from pathlib import Path
 from typing import Self
 
@@ -26,6 +27,13 @@ class ModelCard(Settings):
                 return cls.model_validate_json((file.metadata() or {}).get("card", ""))
         except (SafetensorError, ValidationError):
             raise InputError(f"{path} is damaged, or is not a model of vit-search.") from None
+
+
+def has_validation_score(path: Path) -> bool:
+    """A model that has none was trained on its validation images too."""
+    with safe_open(path, "numpy") as file:
+        last_epoch = json.loads(file.metadata()["history"])[-1]
+    return any(name.startswith("val_") for name in last_epoch)
 
 
 def find_model(path: Path) -> Path:

@@ -1,6 +1,7 @@
 """Where an engine lives: in the trial's own process on a CPU, or in one shared actor for a GPU."""
 
 import asyncio
+import gc
 import inspect
 import os
 import time
@@ -15,6 +16,7 @@ from ray.exceptions import ActorUnschedulableError, RayActorError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pipeline.cluster.storage import what_this_node_lacks
+from pipeline.imports import uncollected
 from vit.data import Dataset
 from vit.training.job import Assignment
 
@@ -135,8 +137,10 @@ def _new_engine(data: Dataset, gpu: bool) -> "Engine":
     # Threads that spin while they wait nearly stop a trial when cores are shared.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Late, since a trial that hands its epochs to a GPU worker never needs torch.
-    from vit.training.device import Backend
-    from vit.training.engine import Engine
+    with uncollected():
+        from vit.training.device import Backend
+        from vit.training.engine import Engine
+    gc.freeze()  # nor need later collections look at it
 
     return Engine(data, Backend.best(gpu))
 

@@ -53,6 +53,10 @@ def write_table(
 
 def write_best(folder: Folder, winner: Trial, seeds: list[Trial], model: Trial) -> Best:
     """A winner that is the best of several `seeds` is given their mean score."""
+
+    def mean(metric: str) -> float | None:
+        return fmean(each.metrics[metric] for each in seeds) if metric in winner.metrics else None
+
     write_whole(folder.best / MODEL_FILE, folder.model_of(model).read_bytes())
     write_whole(folder.best / "params.yaml", to_yaml(model.params.model_dump()))
     return Best(
@@ -61,8 +65,8 @@ def write_best(folder: Folder, winner: Trial, seeds: list[Trial], model: Trial) 
         params=model.params,
         epochs=model.job.epochs,
         objective=winner.job.objective,
-        score=fmean(trial.metrics[winner.job.objective] for trial in seeds),
-        val_acc=fmean(t.metrics["val_acc"] for t in seeds) if "val_acc" in winner.metrics else None,
+        score=mean(winner.job.objective),
+        val_acc=mean("val_acc"),
         test_acc=model.metrics.get("test_acc"),
         test=model.test or {},
     )

@@ -11,8 +11,8 @@ class Best(Settings):
     params: Params  # of those weights
     epochs: int
     objective: Objective
-    score: float  # the winner's, or its seeds' mean; a final model has no validation images
-    val_acc: float | None  # None when denoising, like `test_acc`
+    score: float | None  # the winner's, or its seeds' mean; None if no trial was validated
+    val_acc: float | None  # None also when denoising, like `test_acc`
     test_acc: float | None
     test: Metrics  # every test score
     model_uri: str | None = None  # None while MLflow is behind

@@ -17,28 +17,36 @@ SAFETY = 0.97  # of the measured speed: a long run warms the device up
 
 def final(session: Session, winner: Trial) -> Trial:
     """Returns the trial whose weights are the result, scored on the test split."""
-    options, journal, model = session.options, session.journal, winner
-    if options.final_epochs != 0:
-        asked = {"winner": winner.number, "epochs": options.final_epochs, "time": options.time or 0}
-        model = _reusable(session, winner) or journal.begin("final", _job(session, winner), asked)
-        if not session.folder.has_files_of(model):
-            model = journal.begin("final", model.job, model.origin)
-        session.run("final", Policy([model]), 1, model.job.threads)
-        model = journal.latest(model)
-    if model.outcome != "completed":
-        raise SearchFailed(
-            f"The final model {model.outcome}: {model.reason}. "
-            "Give another --final-epochs; 0 keeps the best trial's weights."
-        )
+    options, journal = session.options, session.journal
+    if options.final_epochs == 0:
+        return examined(session, winner)
+    asked = {"winner": winner.number, "epochs": options.final_epochs, "time": options.time or 0}
+    model = _reusable(session, winner) or journal.begin("final", _job(session, winner), asked)
+    mend = "Give another --final-epochs; 0 keeps the best trial's weights."
+    return examined(session, trained(session, model, mend))
+
+
+def trained(session: Session, model: Trial, mend: str) -> Trial:
+    """Train a final trial as far as it has yet to go. `mend` is the advice if it fails."""
     if not session.folder.has_files_of(model):
+        model = session.journal.begin("final", model.job, model.origin)
+    session.run("final", Policy([model]), 1, model.job.threads)
+    model = session.journal.latest(model)
+    if model.outcome != "completed":
+        raise SearchFailed(f"The final model {model.outcome}: {model.reason}. {mend}")
+    return model
+
+
+def examined(session: Session, model: Trial) -> Trial:
+    if model.outcome != "completed" or not session.folder.has_files_of(model):
         raise SearchFailed(
             f"The weights of trial {model.number} are missing or damaged. Restore "
             f"{session.folder.model_of(model)}, or train a final model with --final-epochs N."
         )
-    if not model.test:
-        scores = session.devices.call("examine", session.folder.of(model))
-        model = journal.add_test_scores(model, scores)
-    return model
+    if model.test:
+        return model
+    scores = session.devices.call("examine", session.folder.of(model))
+    return session.journal.add_test_scores(model, scores)
 
 
 def _reusable(session: Session, winner: Trial) -> Trial | None:

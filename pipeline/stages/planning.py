@@ -106,7 +106,7 @@ def _best_settings(path: Path) -> list[Values]:
     folder.open_plan()
     trials, summary = Journal(folder.journal).trials(), folder.read_summary()
     completed = [t for t in trials if t.stage == "search" and t.outcome == "completed"]
-    if not completed:
+    if not (completed or summary):
         raise InputError(f"--warm-start {path} has no completed trial yet.")
     winner = [trials[summary.best.trial]] if summary else []  # it may be the leader's control
     return [trial.params.model_dump() for trial in [*winner, *ranked(completed)][:WARM_STARTS]]

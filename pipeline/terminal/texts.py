@@ -29,10 +29,13 @@ def about_data(data: Dataset) -> list[str]:
 
 
 def about_plan(plan: Plan, folder: Folder) -> list[str]:
+    length = schedule(plan.epochs, plan.epoch_size)
+    if not plan.space.varied:
+        return [f"One configuration in {folder.shown}: {length}"]
     each = "a trial" if plan.equal == "epochs" else "for the first trial and its FLOPs for each"
     rungs = " and ".join(map(str, plan.rungs))
     stops = f"; ASHA's rungs: {rungs}" if plan.rungs else ""
-    return [f"Search in {folder.shown}: {schedule(plan.epochs, plan.epoch_size)} {each}{stops}"]
+    return [f"Search in {folder.shown}: {length} {each}{stops}"]
 
 
 def dry_run(plan: Plan, options: Options) -> list[RenderableType]:
@@ -106,11 +109,12 @@ def conclusion(
             f" (balanced: {best.test['test_bal_acc']:.2%};"
             f" always the largest class: {plan.data.majority:.2%})"
         )
+    title = f"Best: trial {best.trial}, with" if plan.space.varied else "Trained with"
+    lines += ["", f"{title} {_settings(settings)}"]
+    if best.score is not None:
+        lines.append(f"  {best.objective:<12}{format_score(best.objective, best.score)}")
     return [
         *lines,
-        "",
-        f"Best: trial {best.trial}, with {_settings(settings)}",
-        f"  {best.objective:<12}{format_score(best.objective, best.score)}",
         f"  {metric:<12}{test}",
         "",
         f"Model    {folder.shown / folder.best.name}",

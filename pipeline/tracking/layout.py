@@ -19,13 +19,14 @@ def leaderboard_link(server: str, experiment_id: str) -> str:
 def experiment_tags(plan: Plan, summary: Summary | None, run_page: str = "") -> dict[str, str]:
     """`run_page` is the address of the run that holds the model and the report."""
     return {
-        f"mlflow.sharedViewState.{VIEW}": _leaderboard(plan),
+        f"mlflow.sharedViewState.{VIEW}": _leaderboard(plan, summary),
         "mlflow.note.content": _note(plan, summary, run_page),
     }
 
 
-def _leaderboard(plan: Plan) -> str:
+def _leaderboard(plan: Plan, summary: Summary | None) -> str:
     """The format is internal to MLflow's UI, so a browser test pins it."""
+    only_final = summary is not None and summary.best.score is None
     others = ["val_acc", "stress_acc"] if plan.data.classes else []
     columns = {
         "metrics": dict.fromkeys([plan.metric, *others, "epoch"]),
@@ -37,7 +38,7 @@ def _leaderboard(plan: Plan) -> str:
         "orderByAsc": SIGNS[plan.metric] < 0,
         "selectedColumns": [f"{kind}.`{name}`" for kind in columns for name in columns[kind]],
         # A final run has no validation score, and Compare offers only metrics that all runs share.
-        "searchFilter": "tags.stage != 'final'",
+        "searchFilter": "" if only_final else "tags.stage != 'final'",
         "runsHiddenMode": "SHOW_ALL",
     }
     return json.dumps({"name": "Leaderboard", "createdAt": 0, "state": json.dumps(state)})

@@ -91,7 +91,20 @@ def test_train_goes_on_from_saved_weights_at_another_size(finished, tmp_path):
     old, new = (load_file(each.out / "best/model.safetensors") for each in (finished, shop))
     assert (len(old["positions.table"]), len(new["positions.table"])) == (4, 9)
     assert np.corrcoef(old["embed.weight"].ravel(), new["embed.weight"].ravel())[0, 1] > 0.99
+    # Its start saw the validation images, so they train it and give no score.
+    assert (trial.job.refit, shop.summary["best"]["val_acc"]) == (True, None)
+    assert shop.audit()[0]["test_acc"] == shop.summary["best"]["test_acc"] > 0.3
+    assert "Training on" not in shop.run(*flags, "--epochs", 2, command="train")
     assert "must be one value" in shop.run("space.yaml", command="train", status=2)
+
+
+def test_a_start_that_never_saw_the_validation_images_is_scored_on_them(finished, tmp_path):
+    shop, [start] = Workshop(tmp_path), finished.out.glob("trials/search-0000-*")
+    baseline = finished.trials()[0]
+    (tmp_path / "params.yaml").write_text(baseline.params.model_dump_json())
+    flags = ["--init", start, "--epochs", 1, "--out", shop.out]
+    shop.run("params.yaml", *flags, command="train")
+    assert shop.summary["best"]["val_acc"] > baseline.history[0]["val_acc"] + 0.1
 
 
 def test_a_denoiser_is_searched_without_labels_and_cleans_images(digits, pictures, tmp_path):
