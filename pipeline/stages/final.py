@@ -88,8 +88,7 @@ def _job(session: Session, winner: Trial) -> Job:
     guess = session.seconds_left * seen / winner.metrics["seconds"] / images
     speed = SAFETY * session.images_a_second(job_for(min(max(guess, 1), most)))
     seconds = session.seconds_left - shares.STAGE_SECONDS - shares.CLOSING_SECONDS
-    # Scoring a test image costs a third of training on one.
-    passes = min(max(speed * seconds - plan.data.test / 3, seen) / images, most)
+    passes = min(max(speed * seconds - shares.SCORING * plan.data.test, seen) / images, most)
     if passes < (options.final_epochs or 0):
         session.display.say(f"--time leaves room for {passes:.3g} of the {most} final epochs.")
     return job_for(passes)

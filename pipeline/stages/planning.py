@@ -1,6 +1,7 @@
 """Derives a search's plan from its data, its device and its time."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import asdict
 from pathlib import Path
 
 from pipeline.options import DataOptions, Options
@@ -9,48 +10,26 @@ from pipeline.record.journal import Journal
 from pipeline.record.plan import DataFacts, Plan
 from pipeline.record.trial import ranked
 from pipeline.stages.asha import rungs_for
-from pipeline.stages.shares import choosing_share
+from pipeline.stages.schedule import Pace, choose_schedule
 from search_spaces.dimensions import Choice
 from search_spaces.fitting import fit_space
 from search_spaces.schema import Request
 from search_spaces.space import Values
 from vit.data import Dataset
 from vit.errors import InputError
-from vit.training.defaults import WIDTHS, suited_epochs, suited_regularisation, suited_size
+from vit.training.defaults import WIDTHS, suited_regularisation, suited_size
 
-SURVIVAL = 0.5  # the share of all trials' epochs that is run, in a short search
-FEWEST_EPOCHS, FEWEST_TRIALS, FEWEST_SCORED = 3, 12, 500  # to aim for under --time
 FINE_EPOCHS = 1_600  # of the baseline; with less time, 256 tokens would starve the final model
 WARM_STARTS = 4
-
-
-@dataclass(frozen=True)
-class Pace:
-    """What --time buys."""
-
-    images: float  # that one device can train the baseline on, in all the time that is left
-    devices: int
 
 
 def make_plan(
     options: Options, data: Dataset, request: Request, gpu: bool, pace: Pace | None = None
 ) -> Plan:
     images, (height, width, _) = len(data.train), data.shape
-    # Images that there is no time to see several times do not call for a larger model.
-    useful = min(images, round(pace.images / 10)) if pace else images
-    defaults = suited_size(useful, height * width, gpu)
-    steps_an_epoch = max(images // defaults["batch_size"], 1)
-    epochs, epoch_size = options.epochs or suited_epochs(steps_an_epoch, gpu), None
-    if pace and not options.epochs:
-        each = _images_a_trial(options, pace)
-        epochs = min(max(int(each / images), FEWEST_EPOCHS), epochs)
-        if each < epochs * images:
-            epoch_size = max(int(each / epochs), defaults["batch_size"])
-    elif pace and options.final_epochs == 0 and epochs * images > pace.images:
-        raise InputError(
-            f"--time allows about {pace.images / images:.3g} epochs here, but a trial must finish "
-            f"--epochs {epochs} to give a model. Lower --epochs, or leave it out."
-        )
+    defaults = suited_size(images, height * width, gpu, pace.images if pace else math.inf)
+    schedule = choose_schedule(options, data, defaults["batch_size"], gpu, pace)
+    epochs, steps_an_epoch = schedule.epochs, max(images // defaults["batch_size"], 1)
 
     searched = dict(request)
     if not data.classes:
@@ -72,9 +51,7 @@ def make_plan(
             space=fit_space(searched, data.shape, defaults | {"dim": dim}, fine),
             warm_starts=warm_starts,
             trials=24 if gpu else 12,
-            epochs=epochs,
-            epoch_size=epoch_size,
-            eval_size=epoch_size and max(epoch_size // 4, FEWEST_SCORED),
+            **asdict(schedule),
             rungs=() if options.no_pruning else rungs_for(epochs),
             **options.model_dump(include=set(Plan.FLAGS) - {"epochs"}),
         )
@@ -90,15 +67,6 @@ def make_plan(
         "No model in the space is within --max-params and --max-flops. The smallest has "
         f"{least.weights:,} weights and {least.flops:,} FLOPs."
     )
-
-
-def _images_a_trial(options: Options, pace: Pace) -> float:
-    """That a whole trial can train on, so that enough trials and the confirm stage fit."""
-    trials = max(
-        (1 if options.no_pruning else SURVIVAL) * (options.trials or FEWEST_TRIALS), pace.devices
-    )
-    confirming = max(2 * options.confirm, pace.devices) if options.confirm else 0
-    return choosing_share(options) * pace.images * pace.devices / (trials + confirming)
 
 
 def _best_settings(path: Path) -> list[Values]:

@@ -16,8 +16,9 @@ from pipeline.record.plan import Plan
 from pipeline.record.trial import Stage
 from pipeline.signals import Signals
 from pipeline.stages import shares
-from pipeline.stages.planning import Pace, make_plan
+from pipeline.stages.planning import make_plan
 from pipeline.stages.policy import Policy
+from pipeline.stages.schedule import Pace
 from pipeline.terminal.display import Display
 from pipeline.tracking.uri import chosen_uri
 from search_spaces.schema import Request

@@ -7,6 +7,7 @@ from pipeline.record.trial import Trial
 
 CHOOSING_SHARE = 0.3  # for search and confirm; the final model gains more from the rest
 MOST_FINAL_EPOCHS = 1_000  # more add nothing, so the search gets the time instead
+SCORING = 1 / 3  # what scoring an image costs, beside training on it
 STAGE_SECONDS = 3.0  # to start a stage's processes
 CLOSING_SECONDS = 4.0  # to score the model, write the results and shut down
 

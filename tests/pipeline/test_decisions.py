@@ -9,8 +9,9 @@ from pipeline.options import Options
 from pipeline.record.journal import Journal
 from pipeline.stages.asha import Asha, rungs_for
 from pipeline.stages.final_recipe import final_params
-from pipeline.stages.planning import Pace, make_plan
+from pipeline.stages.planning import make_plan
 from pipeline.stages.proposer import Proposer
+from pipeline.stages.schedule import Pace
 from search_spaces import read_space
 from vit.errors import InputError
 
@@ -115,6 +116,24 @@ def test_little_time_shortens_epochs_and_much_time_allows_fine_patches(digits):
     assert short.epoch_size < 45_000
     assert short.baseline.params.dim < long.baseline.params.dim
     assert [plan.space.values_of("patch_size") for plan in (short, long)] == [(4, 8), (2, 4, 8)]
+
+
+@pytest.mark.parametrize("objective", ["clean", "robust"])
+@pytest.mark.parametrize("images", [3e5, 1e6, 4e6])
+def test_a_timed_trial_fits_its_share_with_its_scoring(digits, objective, images):
+    data = replace(digits, train=np.zeros(2400, int), val=np.zeros(800, int))
+    options = Options(time=60, objective=objective)
+    plan = make_plan(options, data, read_space("default"), True, Pace(images, 1))
+    passes = plan.epochs + 1 + 6 * (plan.epochs if objective == "robust" else 1)
+    cost = plan.epochs * (plan.epoch_size or 2400) + passes * (plan.eval_size or 800) / 3
+    assert 0.75 < cost / (0.3 * images / 12) <= 1
+
+
+@pytest.mark.parametrize(("images", "batch_size"), [(1e4, 32), (8e4, 64), (1e6, 128)])
+def test_little_time_takes_smaller_steps(digits, images, batch_size):
+    data = replace(digits, train=np.zeros(45_000, int))
+    plan = make_plan(Options(time=60), data, read_space("default"), False, Pace(images, 2))
+    assert plan.baseline.params.batch_size == batch_size
 
 
 @pytest.mark.parametrize(("safe", "flip"), [(False, False), (True, True), (None, False)])

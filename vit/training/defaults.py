@@ -9,15 +9,17 @@ from vit.params import Params
 WIDTHS = (256, 192, 128, 96, 64, 48, 32, 16)  # to fall back on when a model must be smaller
 
 
-def suited_size(images: int, pixels: int, gpu: bool) -> dict[str, Any]:
-    """Width and batch size for `images` training images of `pixels` each."""
+def suited_size(images: int, pixels: int, gpu: bool, affordable: float) -> dict[str, Any]:
+    """Width and batch size for `images` of `pixels` each, with time to train on `affordable`."""
+    useful = min(images, affordable / 10)  # those seen only a few times need no larger model
     if gpu:
-        dim = 128 if images < 5_000 else 192 if images < 20_000 else 256
+        dim = 128 if useful < 5_000 else 192 if useful < 20_000 else 256
     else:
-        dim = 64 if images < 20_000 else 96
+        dim = 64 if useful < 20_000 else 96
     largest = 128 if not gpu else 512 if pixels <= 64 * 64 else 256
-    batch_size = 2 ** int(math.log2(max(images / 16, 1)))  # 16 steps an epoch or more
-    return {"dim": dim, "batch_size": min(max(batch_size, 8), largest)}
+    # 16 steps an epoch, and 1,000 in all: short schedules learn more from many small steps.
+    wanted = min(images / 16, max(affordable / 1_000, 32), largest)
+    return {"dim": dim, "batch_size": 2 ** int(math.log2(max(wanted, 8)))}
 
 
 def suited_lanes(params: Params, cost: Cost) -> int:
