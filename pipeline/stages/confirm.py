@@ -67,16 +67,20 @@ def _control(session: Session, leader: Trial) -> Params | None:
 
 
 def _has_time(session: Session, leader: Trial) -> bool:
-    """A refusal is noted, so that the same command decides the same again."""
+    """Most of what is left is kept for the final model.
+
+    A refusal is noted, so that the same command decides the same again.
+    """
     options, journal = session.options, session.journal
     if not options.time or leader.outcome != "completed":
         return leader.outcome == "completed"
     question = [leader.number, options.confirm, options.time]
     if journal.note("no_time_to_confirm") == question:
         return False
-    devices, room = session.devices, 1.0 if options.final_epochs == 0 else 0.5
+    devices, room = session.devices, 1.0 if options.final_epochs == 0 else 0.4
     needed = shares.confirm_seconds(leader, options.confirm, devices.capacity(), devices.lanes)
-    if needed > room * session.seconds_left:
+    exam = shares.seconds_for(leader, shares.SCORING * session.plan.data.test) / devices.lanes
+    if needed > room * (session.seconds_left - shares.later_overhead(options) - exam):
         journal.set_note("no_time_to_confirm", question)
         return False
     return True

@@ -85,7 +85,7 @@ def _job(session: Session, winner: Trial) -> Job:
         return job_for(options.final_epochs or max([LONGER * winner.job.epochs, *earlier[-1:]]))
 
     most, seen = shares.most_final_epochs(options), winner.metrics["images"]
-    guess = session.seconds_left * seen / winner.metrics["seconds"] / images
+    guess = session.seconds_left / shares.seconds_for(winner, images)
     speed = SAFETY * session.images_a_second(job_for(min(max(guess, 1), most)))
     seconds = session.seconds_left - shares.STAGE_SECONDS - shares.CLOSING_SECONDS
     passes = min(max(speed * seconds - shares.SCORING * plan.data.test, seen) / images, most)

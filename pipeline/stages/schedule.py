@@ -11,6 +11,7 @@ from vit.training.defaults import suited_epochs
 
 SURVIVAL = 0.5  # the share of all trials' epochs that is run, in a short search
 FEWEST_EPOCHS, FEWEST_TRIALS, FEWEST_SCORED = 3, 12, 300  # to aim for under --time
+FEWEST_STEPS = 30  # shorter trials rank by luck alone, so there are fewer trials instead
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def choose_schedule(
             return Schedule(epochs)
     scored = max(int(budget / 16), FEWEST_SCORED)  # about a fifth of the budget
     trained = max(budget - _scoring_cost(options, FEWEST_EPOCHS, min(scored, val)), budget / 2)
-    size = max(int(trained / FEWEST_EPOCHS), batch_size)
+    size = int(max(trained, FEWEST_STEPS * batch_size) / FEWEST_EPOCHS)
     return Schedule(FEWEST_EPOCHS, size if size < train else None, scored)
 
 

@@ -25,7 +25,7 @@ def search(session: Session) -> Trial:
     seconds = options.time or UNLIMITED
     spent = journal.note("budgets_spent", [])
     if not any(trials <= had[0] and seconds <= had[1] for had in spent):
-        policy = SearchPolicy(session, trials)
+        policy = SearchPolicy(session, trials, extends=bool(spent))
         session.run("search", policy, trials, session.plan.threads)
         if policy.used_up and session.plan.space.varied:
             session.display.say("The space is used up: every configuration in it has been tried.")
@@ -40,7 +40,7 @@ def search(session: Session) -> Trial:
 
 
 class SearchPolicy(Policy):
-    def __init__(self, session: Session, most_trials: int) -> None:
+    def __init__(self, session: Session, most_trials: int, extends: bool) -> None:
         earlier = session.journal.trials("search")
         if not any(trial.outcome == "completed" for trial in earlier):
             # What failed them all may have been mended, so their configurations are new again.
@@ -51,8 +51,10 @@ class SearchPolicy(Policy):
         self.asha = Asha(session.plan, earlier)
         self.begun, self.used_up = len(earlier), False
         self.ended = [trial for trial in earlier if trial.outcome != "running"]
-        # What --time leaves for all stages, once this command has started up
-        self.usable = max((session.options.time or 0) - session.seconds_since_launch, 0)
+        # An interrupted search keeps its shares. An extension shares out the time that it adds.
+        whole = (session.options.time or 0) - session.seconds_since_launch
+        seconds = min(whole, session.seconds_left) if extends else whole
+        self.usable = shares.training_seconds(session.options, seconds)
         self.reserved = self._needed_later()
 
     def next_trial(self) -> Trial | None:
@@ -95,7 +97,8 @@ class SearchPolicy(Policy):
         return fmean(lengths or [0]) < self._seconds_left() + self._overrun() / 2
 
     def _seconds_left(self) -> float:
-        return self.session.seconds_left - self.reserved - shares.CLOSING_SECONDS
+        session = self.session
+        return session.seconds_left - self.reserved - shares.later_overhead(session.options)
 
     def _overrun(self) -> float:
         return OVERRUN * self.usable * (self.session.options.final_epochs is None)
@@ -111,8 +114,10 @@ class SearchPolicy(Policy):
                 leader, options.confirm, devices.capacity(), devices.lanes
             )
             images = (data.train + data.val) * shares.most_final_epochs(options)
-            final = images * leader.metrics["seconds"] / leader.metrics["images"] / devices.lanes
-        return min(confirm, choosing / 2) + min(final, self.usable - choosing)
+            final = shares.seconds_for(leader, images) / devices.lanes
+        # A new final model replaces the last one, so it must not get less time than that had.
+        replaced = [t.metrics.get("seconds", 0) for t in self.session.journal.trials("final")]
+        return min(confirm, choosing / 2) + min(final, max([self.usable - choosing, *replaced]))
 
 
 def _leader(trials: list[Trial]) -> Trial:

@@ -75,7 +75,7 @@ class Session:
         plan = make_plan(options, self.data, request, devices.gpu)
         if options.time:
             parallel = devices.count if devices.gpu else min(devices.count, options.lanes or 99)
-            seconds = max(self.seconds_left - shares.overhead(options), self.seconds_left / 4, 1)
+            seconds = shares.training_seconds(options, self.seconds_left)
             pace = Pace(self.images_a_second(plan.baseline) * seconds, parallel)
             plan = make_plan(options, self.data, request, devices.gpu, pace)
         if plan.space.varied:

@@ -9,11 +9,12 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
+from rich.text import Text
 
 from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Stage, Trial, ranked
-from pipeline.terminal.texts import leaderboard
+from pipeline.terminal.tables import Leaderboard
 from pipeline.wording import clock, format_score
 
 QUIET_SECONDS = 30  # of plain output, after which a running trial says where it is
@@ -28,8 +29,10 @@ class Display:
         self._spoke = -math.inf
 
     def say(self, *parts: RenderableType) -> None:
+        """On a terminal, a string wraps between words. A `Text` is printed as it is."""
+        unwrapped = Text if self.console.is_terminal else (Text, str)
         for part in parts:
-            self.console.print(part, soft_wrap=isinstance(part, str))
+            self.console.print(part, soft_wrap=isinstance(part, unwrapped))
 
     def follow(self, plan: Plan, journal: Journal, seconds_left: Callable[[], float]) -> None:
         self._plan, self._journal, self._seconds_left = plan, journal, seconds_left
@@ -70,8 +73,8 @@ class Display:
     def _frame(self, stage: Stage, planned: float, seconds: float) -> RenderableType:
         trials, shares = self._journal.trials(stage), dict(self._shares)
         running = [trial for trial in trials if trial.uid in shares]
-        ended = [trial for trial in trials if trial.outcome != "running"]
-        done = (len(ended) - self._ended_before + sum(shares.values())) / planned
+        ended = [trial for trial in trials if trial.outcome != "running"][self._ended_before :]
+        done = (len(ended) + sum(shares.values())) / planned
         left = max(self._seconds_left(), 0)
         if stage == "search" and left < math.inf:
             done = max(done, seconds / (seconds + left))
@@ -82,4 +85,4 @@ class Display:
             ProgressBar(1, done, 32),
             status + (f", {clock(left)} left" if left < math.inf else ""),
         )
-        return Group("", leaderboard(self._plan, [*ranked(ended)[:5], *running[:12]]), "", bar)
+        return Group("", Leaderboard(self._plan, [*ranked(ended)[:5], *running[:12]]), "", bar)

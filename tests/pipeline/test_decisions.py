@@ -130,10 +130,11 @@ def test_a_timed_trial_fits_its_share_with_its_scoring(digits, objective, images
 
 
 @pytest.mark.parametrize(("images", "batch_size"), [(1e4, 32), (8e4, 64), (1e6, 128)])
-def test_little_time_takes_smaller_steps(digits, images, batch_size):
+def test_little_time_takes_smaller_steps_and_enough_of_them(digits, images, batch_size):
     data = replace(digits, train=np.zeros(45_000, int))
     plan = make_plan(Options(time=60), data, read_space("default"), False, Pace(images, 2))
     assert plan.baseline.params.batch_size == batch_size
+    assert plan.epochs * (plan.epoch_size // batch_size) >= 30
 
 
 @pytest.mark.parametrize(("safe", "flip"), [(False, False), (True, True), (None, False)])

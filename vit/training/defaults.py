@@ -29,7 +29,7 @@ def suited_lanes(params: Params, cost: Cost) -> int:
 
 def suited_threads(params: Params, cost: Cost, cores: int) -> int:
     """For a trial with the CPU to itself. Threads with little to do only wait for each other."""
-    return max(min(cores, cost.train_flops * params.batch_size // 2_000_000_000), 1)
+    return max(min(cores, cost.train_flops * params.batch_size // 1_000_000_000), 1)
 
 
 def suited_epochs(steps_an_epoch: int, gpu: bool) -> int:

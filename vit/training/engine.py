@@ -111,7 +111,7 @@ class Engine:
             )
             marks = []
             try:
-                for length in (0.1, seconds):  # the first stretch compiles and warms up
+                for length in (0.3, seconds):  # the first stretch compiles and warms up
                     await run.advance(1000, length)
                     await run.lane.read({}).arrived()
                     marks.append((run.step * run.trainer.batch_size, time.perf_counter()))

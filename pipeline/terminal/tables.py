@@ -1,0 +1,89 @@
+"""The tables that a search prints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rich.console import Console, ConsoleOptions
+from rich.table import Table
+
+from pipeline.record.plan import Plan
+from pipeline.record.trial import Trial
+from pipeline.wording import format_score
+from search_spaces.fitting import MOST_TOKENS, tokens_by_patch_size
+
+USUAL_PATCHES = (2, 4, 8, 16, 32)  # a dry run prices these beside the searched ones
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    """In a narrow terminal, headers take two lines, and then the last settings are left out."""
+
+    plan: Plan
+    trials: list[Trial]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Table]:
+        unbounded = options.update_width(1_000)
+        for table in self._widest_first():
+            if console.measure(table, options=unbounded).maximum <= options.max_width:
+                break
+        yield table
+
+    def _widest_first(self) -> Iterator[Table]:
+        varied = self.plan.space.varied
+        yield self._table(varied, varied)
+        for count in range(len(varied), -1, -1):
+            table = self._table(varied[:count], [n.replace("_", "\n") for n in varied[:count]])
+            table.padding = (0, 1, 0, 0)
+            yield table
+
+    def _table(self, names: list[str], headers: list[str]) -> Table:
+        metric = self.plan.metric
+        table = _table("trial", *headers, "epochs", metric, "outcome")
+        for trial in self.trials:
+            settings = trial.params.in_effect()
+            table.add_row(
+                str(trial.number),
+                *(str(settings.get(name, "")) for name in names),
+                f"{len(trial.history)}/{trial.job.epochs}",
+                format_score(metric, trial.score),
+                trial.outcome,
+                style="dim" if trial.outcome == "pruned" else None,
+            )
+        return table
+
+
+def space_table(plan: Plan) -> Table:
+    table = _table("setting", "values")
+    for name, dimension in plan.space.dimensions.items():
+        table.add_row(name, str(dimension))
+    return table
+
+
+def patch_costs(plan: Plan) -> Table:
+    """Of the first trial's model at each patch size."""
+    searched, tokens = plan.space.values_of("patch_size"), tokens_by_patch_size(plan.data.shape)
+    sizes = {*searched, *(n for n in USUAL_PATCHES if 1 < tokens.get(n, 0) <= MOST_TOKENS)}
+    by_size = {
+        size: plan.cost(plan.baseline.params.model_copy(update={"patch_size": size}))
+        for size in sorted(sizes, reverse=True)
+    }
+    unit = by_size[max(sizes & set(USUAL_PATCHES) or sizes)]
+    table = _table("patch", "searched", "tokens", "attention pairs", "FLOPs an image", "weights")
+    for size, cost in by_size.items():
+        table.add_row(
+            str(size),
+            "yes" if size in searched else "no",
+            f"{cost.tokens:,}",
+            f"{cost.attention_pairs:,} ({_times(cost.attention_pairs / unit.attention_pairs)})",
+            f"{cost.flops / 1e6:,.1f} M ({_times(cost.flops / unit.flops)})",
+            f"{cost.weights:,}",
+        )
+    return table
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:.2g}x"
+
+
+def _table(*columns: str) -> Table:
+    return Table(*columns, box=None, pad_edge=False, padding=(0, 1), header_style="bold")
