@@ -26,15 +26,6 @@ if __name__ == "__main__":
         subprocess.run([*command, "--tracking-uri", f"sqlite:///{folder}/mlflow.db"], check=True)
         seconds = time.perf_counter() - start
         best = json.loads(Path(folder, "out/summary.json").read_text())["best"]
-    print_table(
-        ["--time", "took, s", "final epochs", "test accuracy", "published"],
-        [
-            [
-                flags.time,
-                f"{seconds:.0f}",
-                best["epochs"],
-                f"{best['test_acc']:.2%}",
-                flags.published,
-            ]
-        ],
-    )
+    header = ["--time", "took, s", "final epochs", "test accuracy", "published"]
+    row = [flags.time, f"{seconds:.0f}", best["epochs"], f"{best['test_acc']:.2%}", flags.published]
+    print_table(header, [row])

@@ -5,8 +5,6 @@ python -m benchmarks.decoding [--images 128] [--runs 3]
 
 import argparse
 import os
-import platform
-import re
 import statistics
 import tempfile
 import time
@@ -17,6 +15,7 @@ import numpy as np
 from joblib.externals.loky import get_reusable_executor
 from PIL import Image
 
+from benchmarks.reporting import hardware
 from vit.data import load
 from vit.data.parallel import worker_count
 
@@ -57,12 +56,6 @@ def timed(function: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
     return time.perf_counter() - start, images
 
 
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    return name[1] if name else platform.processor() or platform.machine()
-
-
 def main() -> None:
     import torchvision  # before the clock starts
 
@@ -86,7 +79,7 @@ def main() -> None:
 
     our_time, their_time = np.median(seconds, axis=0)
     difference = np.abs(our_images.astype(int) - their_images).mean()
-    print(f"{processor()}, {workers} workers, median of {args.runs} runs")
+    print(f"{hardware()}, {workers} workers, median of {args.runs} runs")
     print(f"{args.images} JPEG files of {WIDTH}x{HEIGHT}, {megabytes:.1f} MB each, to {SIZE} px")
     print(f"vit.data.load: {our_time:.1f} s")
     print(f"ImageFolder of torchvision {torchvision.__version__}: {their_time:.1f} s")

@@ -12,8 +12,8 @@ from unittest.mock import patch
 
 import psutil
 
-from benchmarks.driver import stand_in_environment
 from benchmarks.reporting import print_table
+from benchmarks.stand_in import stand_in_environment
 from pipeline.errors import SearchFailed
 from pipeline.record.trial import Trial
 from pipeline.search import Options, search

@@ -104,10 +104,8 @@ def peer_speed(pipes: list[Connection], seconds: float) -> float:
 
 
 def our_speed(side: int, params: Params, seconds: float) -> tuple[int, float]:
-    backend, lanes = (
-        Backend.best(gpu=True),
-        suited_lanes(params, cost_of(params, (side, side, 3), 10)),
-    )
+    backend = Backend.best(gpu=True)
+    lanes = suited_lanes(params, cost_of(params, (side, side, 3), 10))
     data = DeviceData(noise_images(side, IMAGE_BYTES // (3 * side**2)), backend.device)
     speed = steady_speed(
         Job(params=params, epochs=10_000, refit=True), data, backend, lanes, seconds
@@ -152,6 +150,8 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--shapes", nargs="+", choices=groups, default=list(groups))
     flags = parser.parse_args()
+    if not torch.cuda.is_available():
+        parser.error("this compares speeds on a GPU, and there is none")
     os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"  # as a GPU worker sets it
     torch.zeros(1, device="cuda")
     del os.environ["CUDA_DEVICE_MAX_CONNECTIONS"]  # a card lacks that many for each peer

@@ -4,9 +4,11 @@ python -m examples.denoise --data CIFAR10
 """
 
 import argparse
+from statistics import fmean
 
 import torch
 
+from examples.stepping import train_epochs
 from pipeline.inputs import load_data
 from pipeline.search import Options, search
 from vit.data import Dataset
@@ -36,10 +38,8 @@ def reference_errors(dataset: Dataset) -> torch.Tensor:
             bound = weight.shape[0 if name.endswith("down_weight") else 1] ** -0.5
             weight.uniform_(-bound, bound, generator=trainer.generator)
     trainer.restore(trainer.state())
-    for epoch in range(1, REFERENCE.epochs + 1):
-        trainer.draw_epoch(epoch)
-        for _ in range(trainer.steps_an_epoch):
-            trainer.step()
+    for epoch, losses in enumerate(train_epochs(trainer), 1):
+        print(f"The reference's loss in epoch {epoch}: {fmean(losses):.4f}")
     return trainer.test()["mse"]
 
 

@@ -9,54 +9,66 @@ import numpy as np
 import torch
 from scipy.stats import ttest_rel
 
+from examples.stepping import train_epochs
 from search_spaces import read_space
 from search_spaces.fitting import fit_space
 from vit.data import load
+from vit.memory import keep_freed_memory
 from vit.training.device import Backend
 from vit.training.feed import DeviceData
 from vit.training.job import Job
 from vit.training.trainer import Trainer
 
-EPOCHS = 15
+EPOCHS, EARLY = 15, 1  # by the end every image is right, so the early score says more
 
 
 def run(job: Job, data: DeviceData, backend: Backend) -> dict[str, float]:
-    trainer, totals = Trainer(job, data, backend), [0.0]
-    for epoch in range(1, EPOCHS + 1):
-        trainer.draw_epoch(epoch)
-        for _ in range(trainer.steps_an_epoch):
-            trainer.step()
-            totals.append(float(trainer.loss_sum))
-    losses = np.diff(totals)
-    with torch.no_grad():
-        pixels, _ = next(data.batches("test", len(data.test)))
-        confidence, guesses = trainer.model.eval()(data.normalise(pixels)).float().softmax(1).max(1)
-    accuracy = float((guesses == data.labels[data.test]).float().mean())
+    trainer, losses = Trainer(job, data, backend), []
+    results: dict[str, float] = {}
+    for epoch, steps in enumerate(train_epochs(trainer), 1):
+        losses += steps
+        if epoch in (EARLY, EPOCHS):
+            results |= score(trainer, f"epoch {epoch}", stressed=False)
+    return (
+        results
+        | score(trainer, "stressed", stressed=True)
+        | {
+            "mean change of the loss between steps": np.abs(np.diff(losses)).mean(),
+            "training loss in the last epoch": np.mean(steps),
+        }
+    )
+
+
+@torch.no_grad()
+def score(trainer: Trainer, name: str, stressed: bool) -> dict[str, float]:
+    data = trainer.data
+    pixels, places = next(data.batches("test", len(data.test)))
+    if stressed:
+        pixels = data.stress.occlude_in_turn(pixels, places)
+    confidence, guesses = trainer.model.eval()(data.normalise(pixels)).float().softmax(1).max(1)
+    trainer.model.train()
+    accuracy = 100 * float((guesses == data.labels[data.test]).float().mean())
     return {
-        "test accuracy, %": 100 * accuracy,
-        "confidence minus accuracy, points": 100 * (float(confidence.mean()) - accuracy),
-        "mean change of the loss between steps": np.abs(np.diff(losses)).mean(),
-        "training loss in the last epoch": losses[-trainer.steps_an_epoch :].mean(),
+        f"{name}: accuracy, %": accuracy,
+        f"{name}: confidence minus accuracy, points": 100 * float(confidence.mean()) - accuracy,
     }
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     dataset, backend = load("lines"), Backend.best(gpu=True)
     space = fit_space(read_space("lines"), dataset.shape, {}, fine=False)
     data, seeds = DeviceData(dataset, backend.device), int(sys.argv[1]) if sys.argv[1:] else 5
-    plain, dropping = (
-        [
-            # With `refit`, all 3,000 images train.
-            run(Job(params=params, epochs=EPOCHS, seed=seed, refit=True), data, backend)
-            for seed in range(seeds)
-        ]
-        for params in (
-            space.params({**space.nearest({}), "drop_type": kind}) for kind in ("none", "zero")
-        )
-    )
+
+    def arm(drop_type: str) -> list[dict[str, float]]:
+        params = space.params(space.nearest({"drop_type": drop_type}))
+        jobs = (Job(params=params, epochs=EPOCHS, seed=seed, refit=True) for seed in range(seeds))
+        return [run(job, data, backend) for job in jobs]  # with `refit`, all 3,000 images train
+
+    plain, dropping = arm("none"), arm("zero")
     print("| measure | none | zero 0.3 | 95% interval of the difference |\n|---|---|---|---|")
     for name in plain[0]:
-        theirs, ours = ([each[name] for each in arm] for arm in (plain, dropping))
+        theirs, ours = ([each[name] for each in runs] for runs in (plain, dropping))
         low, high = ttest_rel(ours, theirs).confidence_interval()
         print(
             f"| {name} | {np.mean(theirs):.4g} | {np.mean(ours):.4g} | {low:+.2g} to {high:+.2g} |"

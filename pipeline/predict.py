@@ -13,6 +13,7 @@ from pydantic import Field
 from pipeline.imports import uncollected
 from pipeline.terminal.command import exit_statuses, parse
 from vit.errors import InputError
+from vit.memory import keep_freed_memory
 from vit.model_card import find_model
 from vit.params import Settings
 from vit.training.job import NOISE
@@ -103,6 +104,7 @@ def _denoise(
 
 if __name__ == "__main__":
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
+    keep_freed_memory()
     with exit_statuses():
         rows = predict(parse(Options, "predict"))
         csv.writer(sys.stdout, lineterminator="\n").writerows(map(as_text, row) for row in rows)

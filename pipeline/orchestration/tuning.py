@@ -112,7 +112,9 @@ class _Stage:
         if self.orphans:
             return self.orphans.pop()
         trial = None if self.is_dry else self.policy.next_trial()
-        self.is_dry = trial is None
+        if trial is None:
+            self.is_dry = True
+            self.session.devices.prepare_for_calls()
         return trial
 
     def must_stop(self) -> bool:

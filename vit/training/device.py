@@ -1,7 +1,5 @@
 """How a device trains."""
 
-import ctypes
-import platform
 from dataclasses import dataclass
 
 import torch
@@ -45,11 +43,3 @@ class Backend:
         hint = " (Triton's need a C compiler and Python's headers)"
         hint *= self.dtype == torch.bfloat16 and self.ops is PLAIN
         return f"{name}, {precision}, {self.ops.name}{hint}, CUDA graphs"
-
-
-def keep_freed_memory() -> None:
-    """glibc gives large tensors back to the system, and each step then faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt, trim_threshold, mmap_max = ctypes.CDLL(None).mallopt, -1, -4
-        mallopt(trim_threshold, 2**31 - 1)
-        mallopt(mmap_max, 0)

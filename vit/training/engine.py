@@ -15,8 +15,9 @@ import torch
 
 from vit.cost import cost_of
 from vit.data import Dataset
+from vit.memory import keep_freed_memory
 from vit.ops import PLAIN, fuses_attention
-from vit.training.device import Backend, keep_freed_memory
+from vit.training.device import Backend
 from vit.training.exam import examine
 from vit.training.feed import DeviceData
 from vit.training.job import Assignment, Job, Metrics, OutOfMemory, Progress

@@ -25,6 +25,10 @@ class Stress:
         fills = as_pixels(self.fills[places % FILLS])
         return fills.where(self.masks[which, places % MASKS][:, None], pixels)
 
+    def occlude_in_turn(self, pixels: Tensor, places: Tensor) -> Tensor:
+        """Splits run through the classes in turn too: `// 7` keeps the two out of step."""
+        return self.occlude(pixels, places, (places + places // 7) % len(self.masks))
+
     def add_noise(self, images: Tensor, places: Tensor) -> Tensor:
         return images + self._noise[places % MASKS]
 

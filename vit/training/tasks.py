@@ -45,28 +45,23 @@ class Classify(_Task):
             scores["stress_acc"] = torch.stack([*stressed.values()]).mean()
             scores["robust_acc"] = (scores["val_acc"] + scores["stress_acc"]) / 2
         if thorough:
-            mirrored = self._hits(model, "val", lambda pixels, _: pixels.flip(3))
-            retained = _sum_by(mirrored, labels, classes) / _sum_by(hits, labels, classes)
             scores |= stressed | {
                 "gap": scores["val_acc"] - scores["stress_acc"],
                 "ece": calibration_error(logits.softmax(1).amax(1), hits),
                 "bal_acc": balanced_accuracy(hits, labels, classes),
-                "mirror_acc": mirrored.mean(),
-                "mirror_min": retained.nan_to_num(0, 1).min(),  # of any one class's hits
             }
+        if thorough and not self.job.params.flip:  # shows whether a final model may flip
+            mirrored = self._hits(model, "val", lambda pixels, _: pixels.flip(3))
+            retained = _sum_by(mirrored, labels, classes) / _sum_by(hits, labels, classes)
+            scores["mirror_acc"] = mirrored.mean()
+            scores["mirror_min"] = retained.nan_to_num(0, 1).min()  # of any one class's hits
         return scores
 
     def test(self, model: ViT) -> dict[str, Tensor]:
         """Each image is scored clean, and under one of the stress sets in turn."""
-
-        def in_turn(pixels: Tensor, places: Tensor) -> Tensor:
-            # Splits run through the classes in turn too: `% 7` keeps the two out of step.
-            which = (places + places // 7) % len(STRESS_SETS)
-            return self.data.stress.occlude(pixels, places, which)
-
         return {
             "clean": self._hits(model, "test").byte(),
-            "stressed": self._hits(model, "test", in_turn).byte(),
+            "stressed": self._hits(model, "test", self.data.stress.occlude_in_turn).byte(),
         }
 
     def _stress_set(self, index: int) -> Change:
