@@ -10,15 +10,14 @@ from pipeline import options as flags
 from pipeline.terminal.command import exit_statuses, parse
 from vit.errors import InputError
 from vit.model_card import ModelCard, find_model
+from vit.params import Architecture
 
 if TYPE_CHECKING:
     from pipeline.record.summary import Summary
     from search_spaces.schema import Request
 
 # Saved weights fit only a model that agrees with them in these
-WEIGHT_SHAPING = (
-    "patch_size", "patch_overlap", "depth", "dim", "heads", "mlp_ratio", "pool", "positions",
-)  # fmt: skip
+WEIGHT_SHAPING = Architecture.model_fields.keys() - {"dropout", "attn_dropout", "drop_path"}
 
 
 class Options(flags.RunOptions):
@@ -58,14 +57,16 @@ def train(options: Options) -> "Summary | None":
     )
     if init:
         request = _fitting(request, init)
-    if not search.out:
-        size = f"-{search.image_size}px" if search.image_size else ""
-        length = f"-{search.epochs}e" if search.epochs else ""
-        name = (
-            f"{Path(search.data).stem}-train{length}{size}{'-init' * bool(init)}-seed{search.seed}"
-        )
-        search = search.model_copy(update={"out": Path("runs", name)})
-    return drive(search, request, launched, init)
+    out = search.out or Path("runs", _folder_name(search, bool(init)))
+    return drive(search.model_copy(update={"out": out}), request, launched, init)
+
+
+def _folder_name(search: flags.Options, has_init: bool) -> str:
+    """Such as `photos-train-100e-48px-init-seed0`."""
+    length = search.epochs and f"{search.epochs}e"
+    size = search.image_size and f"{search.image_size}px"
+    parts = [Path(search.data).stem, "train", length, size, has_init and "init"]
+    return "-".join([*(str(part) for part in parts if part), f"seed{search.seed}"])
 
 
 def _inherited(file: Path, given: dict[str, Any]) -> dict[str, Any]:
@@ -83,7 +84,8 @@ def _fitting(request: "Request", init: Path) -> "Request":
     from search_spaces.dimensions import Choice
 
     saved = ModelCard.read(init).params
-    fixed = {name: Choice(values=(getattr(saved, name),)) for name in WEIGHT_SHAPING}
+    values = saved.model_dump(include=WEIGHT_SHAPING)
+    fixed = {name: Choice(values=(value,)) for name, value in values.items()}
     for name in fixed.keys() & request.keys():
         if request[name] != fixed[name]:
             raise InputError(f"{name} is {request[name]}, but {fixed[name]} in the --init model.")

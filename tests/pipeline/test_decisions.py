@@ -1,6 +1,7 @@
 """ASHA, the proposer and the plan, on made-up scores and with no training."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +13,11 @@ from pipeline.stages.final_recipe import final_params
 from pipeline.stages.planning import make_plan
 from pipeline.stages.proposer import Proposer
 from pipeline.stages.schedule import Pace
+from pipeline.stages.search import SearchPolicy
 from search_spaces import read_space
 from vit.errors import InputError
+
+SIX_SECONDS = {"seconds": 6, "images": 20_000}
 
 
 @pytest.fixture
@@ -204,6 +208,25 @@ def test_a_warm_start_begins_with_the_other_searchs_best(finished, journal, digi
     plan = make_plan(options, digits, read_space(str(finished.path / "space.yaml")), gpu=False)
     best = finished.trials()[finished.summary["best"]["trial"]]
     assert Proposer(plan, journal, journal.trials()).propose().params == best.params
+
+
+@pytest.mark.parametrize(
+    ("time", "extends", "goes_on"), [(120, False, False), (130, True, False), (240, True, True)]
+)
+def test_more_time_means_more_trials_once_the_final_model_has_what_it_had(
+    journal, plan, time, extends, goes_on
+):
+    scored(journal, journal.begin("search", plan.baseline), [0.9] * 18, "completed", **SIX_SECONDS)
+    scored(journal, journal.begin("final", plan.baseline), [0.9], "completed", seconds=60)
+    session = SimpleNamespace(
+        options=Options(time=time),
+        plan=plan,
+        journal=journal,
+        devices=SimpleNamespace(capacity=lambda: 2, lanes=1),
+        seconds_since_launch=5,
+        seconds_left=time - 55 - 5,  # searching and confirming took 55 s
+    )
+    assert (SearchPolicy(session, 100, extends).next_trial() is not None) == goes_on
 
 
 def test_epochs_that_cannot_finish_in_time_are_refused(digits):

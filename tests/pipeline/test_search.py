@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import yaml
 
-from tests.pipeline.harness import FINISHED_FLAGS, TINY, Workshop, logical_gpus
+from tests.pipeline.harness import FINISHED_FLAGS, TINY, Workshop, logical_gpus, output_of
 from vit.predictor import Predictor
 
 
@@ -81,7 +81,7 @@ def test_another_search_in_the_same_folder_is_refused(finished, flags, differenc
     assert before == {path: path.read_bytes() for path in finished.out.glob("*.*")}
 
 
-def test_a_copy_extends_elsewhere_and_shares_a_store_with_the_original(finished, tmp_path):
+def test_a_damaged_copy_extends_elsewhere(finished, tmp_path):
     copy = Workshop(tmp_path / ("é" * 100))
     shutil.copytree(finished.out, copy.out)
     with (copy.out / "study.log").open("ab") as journal:
@@ -101,6 +101,18 @@ def test_a_copy_extends_elsewhere_and_shares_a_store_with_the_original(finished,
     Predictor.load(copy.out / "best/model.safetensors")
     if same_winner:  # its weights came back from best/
         assert len(copy.trials("final")) == 1
+
+
+def test_two_searches_at_once_share_a_new_store(tmp_path):
+    shops = [Workshop(tmp_path / name) for name in ("first", "second")]
+    flags = ["--trials", 3, "--epochs", 2, "--final-epochs", 0, "--lanes", 1]
+    for process in [shop.start(*flags, "--tracking-uri", shops[0].store) for shop in shops]:
+        assert "MLflow" not in output_of(process)
+    client, runs = shops[0].runs()
+    for shop in shops:
+        own = client.search_runs([shop.summary["tracking"]["experiment_id"]])
+        assert {run.data.tags["uid"] for run in own} == {trial.uid for trial in shop.trials()}
+    assert len(runs) == 6
 
 
 def test_a_deleted_experiment_is_written_again(finished):

@@ -40,14 +40,6 @@ def decode(picture: Picture, shape: Shape) -> Pixels:
         return _fit(_on_white(_eight_bit(image)), shape)
 
 
-def resize(images: Pixels, shape: Shape) -> Pixels:
-    """(N, H, W, C) pixels as (N, *shape), exactly as if each were decoded from a PNG."""
-    resized = np.empty((len(images), *shape), np.uint8)
-    for row, image in enumerate(images):
-        resized[row] = decode(image, shape)
-    return resized
-
-
 def as_image(pixels: Pixels) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from vit.data.decode import decode, native_shape, resize
+from vit.data.decode import decode, native_shape
 from vit.data.sizing import choose_shape
 from vit.errors import InputError
 
@@ -77,7 +77,7 @@ def test_exif_rotation_is_applied(format):
 def test_arrays_and_files_are_resized_alike(pixels, shape):
     images = np.stack([pixels(shape=(20, 30, 3)) for _ in range(2)])
     from_files = [decode(encode(Image.fromarray(image)), shape) for image in images]
-    assert np.array_equal(resize(images, shape), from_files)
+    assert np.array_equal([decode(image, shape) for image in images], from_files)
 
 
 def test_a_truncated_file_is_named(root, pixels):
