@@ -19,34 +19,26 @@ from vit.training.feed import DeviceData
 from vit.training.job import Job
 from vit.training.trainer import Trainer
 
-EPOCHS, EARLY = 15, 1  # by the end every image is right, so the early score says more
+EPOCHS = 15
 
 
 def run(job: Job, data: DeviceData, backend: Backend) -> dict[str, float]:
-    trainer, losses = Trainer(job, data, backend), []
-    results: dict[str, float] = {}
-    for epoch, steps in enumerate(train_epochs(trainer), 1):
-        losses += steps
-        if epoch in (EARLY, EPOCHS):
-            results |= score(trainer, f"epoch {epoch}", stressed=False)
-    return (
-        results
-        | score(trainer, "stressed", stressed=True)
-        | {
-            "mean change of the loss between steps": np.abs(np.diff(losses)).mean(),
-            "training loss in the last epoch": np.mean(steps),
-        }
-    )
+    trainer = Trainer(job, data, backend)
+    losses = np.array(list(train_epochs(trainer)))  # (epochs, steps)
+    clean, places = next(data.batches("test", len(data.test)))
+    stressed = data.stress.occlude_in_turn(clean, places)  # both arms get every clean image right
+    return {
+        "mean change of the loss between steps": np.abs(np.diff(losses.flatten())).mean(),
+        "training loss in the last epoch": losses[-1].mean(),
+        **score(trainer, "clean", clean),
+        **score(trainer, "stressed", stressed),
+    }
 
 
 @torch.no_grad()
-def score(trainer: Trainer, name: str, stressed: bool) -> dict[str, float]:
+def score(trainer: Trainer, name: str, pixels: torch.Tensor) -> dict[str, float]:
     data = trainer.data
-    pixels, places = next(data.batches("test", len(data.test)))
-    if stressed:
-        pixels = data.stress.occlude_in_turn(pixels, places)
     confidence, guesses = trainer.model.eval()(data.normalise(pixels)).float().softmax(1).max(1)
-    trainer.model.train()
     accuracy = 100 * float((guesses == data.labels[data.test]).float().mean())
     return {
         f"{name}: accuracy, %": accuracy,
