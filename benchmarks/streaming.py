@@ -12,6 +12,8 @@ from vit.training.job import Job
 
 if __name__ == "__main__":
     backend, rows = Backend.best(gpu=True), []
+    if not backend.is_gpu:
+        raise SystemExit("This compares speeds on a GPU, and there is none.")
     for side, patch, batch, count in ((32, 4, 512, 45_000), (224, 28, 256, 4_100)):
         params = Params(dim=256, patch_size=patch, batch_size=batch)
         job, images = Job(params=params, epochs=10_000, refit=True), noise_images(side, count)

@@ -4,10 +4,13 @@ python -m benchmarks.throughput [--seconds 2] [--shapes table others]
 """
 
 import argparse
+import gc
 import multiprocessing
 import os
 import random
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from statistics import geometric_mean
 
@@ -22,13 +25,13 @@ from vit.cost import cost_of
 from vit.params import Params
 from vit.training.defaults import suited_lanes
 from vit.training.device import Backend
-from vit.training.feed import DeviceData
+from vit.training.engine import Engine
 from vit.training.job import Job
 
 Case = tuple[int, Params]  # the images' side, and the model
 COMMON = {"pool": "cls", "optimizer": "adamw", "augment": "crop", "flip": True, "lr": 1e-3}
 PROCESSES = 6
-IMAGE_BYTES = 140_000_000  # as many as CIFAR-10's training images have
+MODES = {"default": "timm", "reduce-overhead": "timm, CUDA graphs"}  # of torch.compile
 
 
 def case(side: int, dim: int, depth: int, heads: int, patch: int, batch: int) -> Case:
@@ -55,10 +58,15 @@ def other_cases() -> list[Case]:
     return [*drawn, case(64, 192, 6, 3, 8, 256), case(224, 384, 6, 6, 16, 128)]
 
 
+def image_count(side: int, params: Params) -> int:
+    """As many pixels as CIFAR-10 has to train on, and 32 steps an epoch at least."""
+    return max(45_000 * 32**2 // side**2, 32 * params.batch_size)
+
+
 def peer(pipe: Connection, side: int, params: Params, mode: str) -> None:
     """Compiles, says so, and then trains for as many seconds as it is told, again and again."""
     torch.backends.cudnn.benchmark = True
-    count = IMAGE_BYTES // (3 * side**2)
+    count = image_count(side, params)
     images = torch.randint(256, (count, side, side, 3), dtype=torch.uint8, device="cuda")
     labels = torch.randint(10, (count,), device="cuda")
     model = timm_peer.build(params, (side, side, 3), 10).cuda()
@@ -87,13 +95,23 @@ def peer(pipe: Connection, side: int, params: Params, mode: str) -> None:
         pipe.send((done, start, time.perf_counter()))
 
 
-def start_peers(one: Case, modes: list[str]) -> list[Connection]:
-    context, pipes = multiprocessing.get_context("spawn"), []
-    for mode in modes:
+@contextmanager
+def peers(work: list[tuple[Case, str]]) -> Iterator[list[Connection]]:
+    """A compiled process for each case and mode. All have left the card once this ends."""
+    context, pipes, processes = multiprocessing.get_context("spawn"), [], []
+    for one, mode in work:
         ours, theirs = context.Pipe()
-        context.Process(target=peer, args=(theirs, *one, mode), daemon=True).start()
+        processes.append(context.Process(target=peer, args=(theirs, *one, mode), daemon=True))
+        processes[-1].start()
+        theirs.close()  # so that a peer's death ends our wait
         pipes.append(ours)
-    return pipes
+    for pipe in pipes:
+        pipe.recv()
+    yield pipes
+    for pipe in pipes:
+        pipe.send(0)
+    for process in processes:
+        process.join()
 
 
 def peer_speed(pipes: list[Connection], seconds: float) -> float:
@@ -104,43 +122,39 @@ def peer_speed(pipes: list[Connection], seconds: float) -> float:
 
 
 def our_speed(side: int, params: Params, seconds: float) -> tuple[int, float]:
-    backend = Backend.best(gpu=True)
-    lanes = suited_lanes(params, cost_of(params, (side, side, 3), 10))
-    data = DeviceData(noise_images(side, IMAGE_BYTES // (3 * side**2)), backend.device)
-    speed = steady_speed(
-        Job(params=params, epochs=10_000, refit=True), data, backend, lanes, seconds
-    )
-    torch.cuda.empty_cache()
-    return lanes, speed
+    """On as many lanes as a search would choose."""
+    engine = Engine(noise_images(side, image_count(side, params)), Backend.best(gpu=True))
+    job = Job(params=params, epochs=10_000, refit=True)
+    useful = suited_lanes(params, cost_of(params, (side, side, 3), 10))
+    lanes = min(useful, int(1 / max(engine.need(job), 1e-6)))
+    return lanes, steady_speed(job, engine.data, engine.backend, lanes, seconds)
 
 
 def compare(cases: list[Case], seconds: float) -> None:
-    # One process of each kind compiles first, side by side; the rest find the result in the cache.
-    firsts = [start_peers(one, ["reduce-overhead", "default"]) for one in cases]
-    for pipe in (pipe for pipes in firsts for pipe in pipes):
-        pipe.recv()
+    with peers([(one, mode) for one in cases for mode in MODES]):
+        pass  # compiled side by side; later processes find the results in the cache
     rows, ratios = [], []
-    for (side, params), (graphed, single) in zip(cases, firsts, strict=True):
-        more = start_peers((side, params), ["default"] * (PROCESSES - 1))
-        our_speed(side, params, 0.01)  # compiles our kernels meanwhile
-        for pipe in more:
-            pipe.recv()
-        theirs = [peer_speed(pipes, seconds) for pipes in ([single], [single, *more], [graphed])]
-        lanes, ours = our_speed(side, params, seconds)
-        for pipe in (graphed, single, *more):
-            pipe.send(0)
+    for one in cases:
+        theirs = []
+        for mode in MODES:
+            with peers([(one, mode)] * PROCESSES) as pipes:
+                theirs += [peer_speed(pipes[:1], seconds), peer_speed(pipes, seconds)]
+        lanes, ours = our_speed(*one, seconds)
+        gc.collect()
+        torch.cuda.empty_cache()
         ratios.append(ours / max(theirs))
         speeds = [f"{speed / 1000:.1f}" for speed in (*theirs, ours)]
-        rows.append([describe(side, params), *speeds, lanes, f"{ratios[-1]:.2f}"])
-    header = ["px: dim, depth, heads, patch, batch", "timm, 1 process", f"{PROCESSES} processes"]
-    print_table([*header, "1 with CUDA graphs", "ours", "lanes", "ratio to the best"], rows)
+        rows.append([describe(*one), *speeds, lanes, f"{ratios[-1]:.2f}"])
+    columns = [f"{name} x {count}" for name in MODES.values() for count in (1, PROCESSES)]
+    header = ["px: dim, depth, heads, patch, batch", *columns, "ours", "lanes", "ratio to the best"]
+    print_table(header, rows)
     print(f"\nThousand images a second. Geometric mean of the ratios: {geometric_mean(ratios):.2f}")
 
 
 def describe(side: int, params: Params) -> str:
     shape = [params.dim, params.depth, params.heads, params.patch_size, params.batch_size]
-    notes = [f"remove {params.drop_prob}"] * (params.drop_type == "remove")
-    notes += [f"dropout {params.dropout}"] * bool(params.dropout)
+    notes = [f"remove {params.drop_prob}"] if params.drop_type == "remove" else []
+    notes += [f"dropout {params.dropout}"] if params.dropout else []
     return f"{side}: {', '.join(map(str, [*shape, *notes]))}"
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pipeline.analysis.report import write_report
 from pipeline.analysis.verdict import judge
+from pipeline.cluster.storage import require_lasting
 from pipeline.inputs import earlier_plan, load_data
 from pipeline.machine import has_gpu
 from pipeline.options import Options
@@ -13,12 +14,13 @@ from pipeline.record.folder import Folder
 from pipeline.record.journal import Journal
 from pipeline.record.summary import Summary, Tracking
 from pipeline.signals import Signals
+from pipeline.stages.budget import Budget
 from pipeline.stages.confirm import confirm
 from pipeline.stages.final import final
 from pipeline.stages.planning import make_plan
-from pipeline.stages.refit import must_refit, refit
 from pipeline.stages.search import search
 from pipeline.stages.session import Session
+from pipeline.stages.unvalidated import spoils_validation, train_unvalidated
 from pipeline.terminal import texts
 from pipeline.terminal.display import Display
 from pipeline.tracking.tracker import Tracker, check_store
@@ -46,15 +48,17 @@ def drive(
             display.say(*texts.about_plan(draft, folder), *texts.dry_run(draft, options))
             return None
 
+        require_lasting(folder.path, uri)
         stack.enter_context(folder.locked())
-        plan = earlier_plan(folder, options, data, request, init)
+        plan = earlier_plan(folder, options, data, request, init)  # again, under the lock
         journal, ray = Journal(folder.journal, writable=True), stack.enter_context(ExitStack())
-        session = Session(options, data, folder, journal, display, signals, ray, launched)
-        session.plan = plan or session.make_plan(request)
+        budget = Budget(options, journal, launched)
+        session = Session(options, data, folder, journal, display, signals, ray, budget)
+        session.plan = plan or session.measured_plan(request)
         if not plan:
             folder.begin(session.plan, data, init)
         display.say(*texts.about_plan(session.plan, folder))
-        display.follow(session.plan, journal, lambda: session.seconds_left)
+        display.follow(session.plan, journal, lambda: budget.left)
         return _tracked(session, Tracker(uri, folder, session.plan, journal, display.say))
 
 
@@ -75,15 +79,15 @@ def _tracked(session: Session, tracker: Tracker) -> Summary:
 
 
 def _run_stages(session: Session) -> Summary:
-    folder, plan = session.folder, session.plan
-    if must_refit(session):
-        winner, pair = (model := refit(session)), None
+    folder, plan, pair = session.folder, session.plan, None
+    folder.restore_from_best(session.journal.trials())
+    if spoils_validation(session):
+        winner = model = train_unvalidated(session)
     else:
         winner, pair = confirm(session, search(session))
         model = final(session, winner)
     verdict = judge(plan, folder, pair.dropping, pair.plain) if pair else None
-    arms = (pair.dropping, pair.plain) if pair else ()
-    seeds = next((arm for arm in arms if winner in arm), [winner])
+    seeds = (pair and pair.arm_of(winner)) or [winner]
     summary = Summary(
         best=results.write_best(folder, winner, seeds, model), data=plan.data, verdict=verdict
     )

@@ -36,7 +36,7 @@ def submit(arguments: list[str]) -> int:
     try:
         target = parse(TARGETS[name], f"submit {name}", rest[:cut])
     except InputError as error:
-        hint = " The search's own flags go after --." * ("--" not in rest)
+        hint = "" if "--" in rest else " The search's own flags go after --."
         raise InputError(f"{error}{hint}") from None
     parcel = Parcel.of(rest[cut + 1 :])
     if target.image and not isinstance(target, KubeRay):

@@ -63,10 +63,10 @@ def train(options: Options) -> "Summary | None":
 
 def _folder_name(search: flags.Options, has_init: bool) -> str:
     """Such as `photos-train-100e-48px-init-seed0`."""
-    length = search.epochs and f"{search.epochs}e"
-    size = search.image_size and f"{search.image_size}px"
-    parts = [Path(search.data).stem, "train", length, size, has_init and "init"]
-    return "-".join([*(str(part) for part in parts if part), f"seed{search.seed}"])
+    length = f"-{search.epochs}e" if search.epochs else ""
+    size = f"-{search.image_size}px" if search.image_size else ""
+    init = "-init" if has_init else ""
+    return f"{Path(search.data).stem}-train{length}{size}{init}-seed{search.seed}"
 
 
 def _inherited(file: Path, given: dict[str, Any]) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class Range(Settings):
 
     def __str__(self) -> str:
         steps = f" in steps of {self.step}" if self.step not in (None, 1) else ""
-        return f"{self.low} to {self.high}{steps}{', log scale' * self.log}"
+        return f"{self.low} to {self.high}{steps}{', log scale' if self.log else ''}"
 
 
 Dimension = Choice | Range

@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from search_spaces.dimensions import Choice, Dimension, Range
 from search_spaces.yaml_file import did_you_mean, read_mapping
 from vit.errors import InputError
-from vit.params import Dropping, Params
+from vit.params import DROP_DETAILS, Params
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 FITTED_TO_DATA = ("patch_size", "min_keep")  # these may say `auto`
@@ -29,9 +29,8 @@ def read_space(source: str) -> Request:
         request = {name: _dimension(name, entry) for name, entry in written.items()}
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    for name in sorted(request.keys() & Dropping.model_fields.keys()):
-        if "drop_type" not in request:
-            raise InputError(f"{path}: {name} has no effect without drop_type. Add that too.")
+    if (details := request.keys() & DROP_DETAILS) and "drop_type" not in request:
+        raise InputError(f"{path}: {min(details)} has no effect without drop_type. Add that too.")
     return request
 
 
@@ -52,7 +51,8 @@ def _range(name: str, entry: dict[str, Any]) -> Dimension:
     field = Params.model_fields[name]
     if field.annotation not in (int, float):
         raise InputError(f"{name} takes a list of choices, not a range.")
-    for key in entry.keys() - Range.model_fields.keys():
+    if unknown := entry.keys() - Range.model_fields.keys():
+        key = min(unknown)
         raise InputError(f"{name}: a range has no {key}. {did_you_mean(key, Range.model_fields)}")
     if not {"low", "high"} <= entry.keys():
         raise InputError(f"{name}: a range needs both low and high.")

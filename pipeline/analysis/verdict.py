@@ -68,9 +68,12 @@ def judge(plan: Plan, folder: Folder, dropping: list[Trial], plain: list[Trial])
     setting = f"{params.drop_type}, {dropping[0].history[0]['drop_rate']:.0%} of tokens"
     cost_ratio = costs(plan, dropping[0])["train_flops"] / costs(plan, plain[0])["train_flops"]
     details = [_detail(name, effects[name]) for name in effects if name != "robust"]
+    details.append(f"Training cost: {cost_ratio:.2f} times the FLOPs.")
+    if (scored := len(ours[0][measure])) < plan.data.test:
+        details.append(f"To save time, {scored:,} of {plan.data.test:,} test images were scored.")
     return Verdict(
         sentence=f"{opening}, dropping ({setting}) {_finding(measure, effects[measure])}.",
-        details=[*details, f"Training cost: {cost_ratio:.2f} times the FLOPs."],
+        details=details,
         measure=measure,
         effects=effects,
         cost_ratio=cost_ratio,
@@ -102,7 +105,7 @@ def _finding(measure: str, effect: Effect) -> str:
 def _detail(measure: str, effect: Effect) -> str:
     scale, digits, unit = _units(measure)
     ours, theirs = (
-        f"{scale * x:.{digits}f}{'%' * bool(unit)}" for x in (effect.dropping, effect.plain)
+        f"{scale * x:.{digits}f}{'%' if unit else ''}" for x in (effect.dropping, effect.plain)
     )
     change, low, high = (
         f"{scale * x:+.{digits}f}" for x in (effect.difference, effect.low, effect.high)

@@ -80,7 +80,7 @@ class KubeRay(NodeSize, Target):
 
     def send(self, parcel: Parcel) -> int:
         print(hand_to(["kubectl", "apply", "--filename", "-"], self.render(parcel)))
-        kubectl = "kubectl" + f" --namespace {self.namespace}" * bool(self.namespace)
+        kubectl = f"kubectl --namespace {self.namespace}" if self.namespace else "kubectl"
         name = self._name(parcel)
         note(
             f"To follow it, once its cluster is up:\n  {kubectl} logs --follow job/{name}\n"

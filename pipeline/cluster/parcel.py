@@ -63,7 +63,7 @@ def note(message: str) -> None:
 
 def _words(name: str, value: object) -> list[str]:
     if value is None or isinstance(value, bool):
-        return [flag(name)] * bool(value)
+        return [flag(name)] if value else []
     return [f"{flag(name)}={value}"] if str(value).startswith("-") else [flag(name), str(value)]
 
 

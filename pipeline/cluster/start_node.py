@@ -24,7 +24,8 @@ HEAD = ["--port=0", "--include-dashboard=false", "--no-monitor"]
 
 def serve(flags: list[str]) -> None:
     with suppress(Interrupted), Signals(), guarded_scratch() as (scratch, mark):
-        usual = [f"--temp-dir={scratch}", *FREE_PORTS, *HEAD * ("--head" in flags), *_allocation()]
+        usual = [f"--temp-dir={scratch}", *FREE_PORTS, *_allocation()]
+        usual += HEAD if "--head" in flags else []
         Path(scratch, BOOTSTRAP_FILE).write_text("{}")
         environment = {
             MARK: mark,

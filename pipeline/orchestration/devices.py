@@ -40,7 +40,7 @@ class Devices:
             nodes.check("GPU" if self.gpu else "CPU", site.beacon, site.images)
         self.backend = "CPU, float32"
         self.most_trials: int | None = None
-        self._asked: Any = None  # the latest call
+        self._is_warm = False
         asking = self._submit("describe") if self.gpu else None
         importlib.import_module("pipeline.orchestration.tuning")  # meanwhile
         if asking:
@@ -84,10 +84,10 @@ class Devices:
         """Run a method of `Engine` on any device."""
         return _answer(self._submit(method, *arguments))
 
-    def prepare_for_calls(self) -> None:
+    def warm_up(self) -> None:
         """The first core that falls idle imports torch, or the test score would wait for that."""
-        if self.private and not self._asked:
-            self._submit("describe")
+        if self.private and not self._is_warm:
+            self._warming = self._submit("describe")  # kept, or Ray would print its errors
 
     def __str__(self) -> str:
         if self.gpu:
@@ -98,8 +98,8 @@ class Devices:
     def _submit(self, method: str, *arguments: Any) -> Any:
         share = {"num_cpus": 0, "num_gpus": 0.01} if self.gpu else {"num_cpus": 1}
         task = _on_device.options(**share, retry_exceptions=[WorkerDied])
-        self._asked = task.remote(self.site, method, *arguments)
-        return self._asked
+        self._is_warm = True
+        return task.remote(self.site, method, *arguments)
 
 
 @contextmanager

@@ -69,6 +69,7 @@ class _Stage:
         if self.must_stop():
             return Searcher.FINISHED
         if not (trial := self._next_trial()):
+            session.devices.warm_up()
             return None if self.live else Searcher.FINISHED  # a live one may yet need a new process
         self.live[tune_id] = trial
         session.display.advance(trial, trial.share)
@@ -84,7 +85,7 @@ class _Stage:
         trial = self.session.journal.extend(self.live[tune_id], report.first, report.epochs)
         epoch = report.first + len(report.epochs) - 1
         if self.timed:
-            self.session.note_seconds(at_least=2)
+            self.session.budget.note()
         if report.share is not None:
             self.session.display.advance(trial, report.share)
         if report.outcome != "running":
@@ -112,9 +113,7 @@ class _Stage:
         if self.orphans:
             return self.orphans.pop()
         trial = None if self.is_dry else self.policy.next_trial()
-        if trial is None:
-            self.is_dry = True
-            self.session.devices.prepare_for_calls()
+        self.is_dry = trial is None
         return trial
 
     def must_stop(self) -> bool:

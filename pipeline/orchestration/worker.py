@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import importlib
 import inspect
 import os
 import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -134,15 +136,21 @@ _RemoteWorker = ray.remote(num_cpus=0, num_gpus=0)(GpuWorker)
 
 
 def _new_engine(data: Dataset, gpu: bool) -> "Engine":
-    # Threads that spin while they wait nearly stop a trial when cores are shared.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    # Late, since a trial that hands its epochs to a GPU worker never needs torch.
-    with uncollected():
-        from vit.training.device import Backend
-        from vit.training.engine import Engine
-    gc.freeze()  # nor need later collections look at it
+    _import_torch()
+    from vit.training.device import Backend
+    from vit.training.engine import Engine
 
     return Engine(data, Backend.best(gpu))
+
+
+@cache
+def _import_torch() -> None:
+    """Late, since a trial that hands its epochs to a GPU worker never needs it."""
+    # Threads that spin while they wait nearly stop a trial when cores are shared.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    with uncollected():
+        importlib.import_module("vit.training.engine")
+    gc.freeze()  # nor need later collections look at it
 
 
 async def _invoke(engine: "Engine", method: str, arguments: tuple[Any, ...]) -> Any:

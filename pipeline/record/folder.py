@@ -113,16 +113,18 @@ class Folder:
     def write_summary(self, summary: Summary) -> None:
         write_whole(self.summary, summary.model_dump_json(indent=2).encode())
 
-    def has_files_of(self, trial: Trial) -> bool:
-        """Whether a completed trial's files are whole, which a broken copy's may not be."""
-        if trial.outcome != "completed":
-            return True
-        names = [MODEL_FILE, *[SCORES_FILE] * trial.job.test]
+    def is_damaged(self, trial: Trial) -> bool:
+        """Whether a completed trial's files are missing or cut short, as a broken copy's may be."""
+        names = [MODEL_FILE, SCORES_FILE] if trial.job.test else [MODEL_FILE]
+        return trial.outcome == "completed" and not all(_opens(self.of(trial) / n) for n in names)
+
+    def restore_from_best(self, trials: list[Trial]) -> None:
+        """The result's weights are kept twice, so the trial's own copy can be mended."""
         summary, spare = self.read_summary(), self.best / MODEL_FILE
-        is_result = summary and summary.best.model_trial == trial.number
-        if is_result and not _opens(self.model_of(trial)) and _opens(spare):
-            write_whole(self.model_of(trial), spare.read_bytes())
-        return all(_opens(self.of(trial) / name) for name in names)
+        for trial in trials:
+            is_result = summary and summary.best.model_trial == trial.number
+            if is_result and not _opens(self.model_of(trial)) and _opens(spare):
+                write_whole(self.model_of(trial), spare.read_bytes())
 
     def tidy(self, trial: Trial) -> None:
         """Only completed trials keep weights, and only unfinished ones optimiser state."""

@@ -107,8 +107,7 @@ class Plan(Settings):
     def starting_points(self) -> list[Values]:
         space = self.space
         points = [*map(space.nearest, self.warm_starts), *space.starting_points()]
-        allowed = [point for point in points if self.allows(space.params(point))]
-        return allowed or [space.smallest()] * self.allows(space.params(space.smallest()))
+        return self._allowed(points) or self._allowed([space.smallest()])
 
     @property
     def baseline(self) -> Job:
@@ -148,6 +147,9 @@ class Plan(Settings):
             if value is not None:
                 pairs[flag(name)] = getattr(self, name), value
         return [f"{name}: was {old}, now {new}" for name, (old, new) in pairs.items() if old != new]
+
+    def _allowed(self, points: list[Values]) -> list[Values]:
+        return [point for point in points if self.allows(self.space.params(point))]
 
     def _first_params(self) -> Params:
         return self.space.params(self.starting_points()[0])

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from pipeline.record.trial import Trial, ranked
-from pipeline.stages import shares
 from pipeline.stages.policy import Policy
 from pipeline.stages.session import Session
 from vit.params import Dropping, Params
@@ -14,6 +13,9 @@ from vit.params import Dropping, Params
 class Pair:
     dropping: list[Trial]  # one for each seed
     plain: list[Trial]
+
+    def arm_of(self, trial: Trial) -> list[Trial] | None:
+        return next((arm for arm in (self.dropping, self.plain) if trial in arm), None)
 
 
 def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
@@ -31,7 +33,7 @@ def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
     earlier = {
         trial.job: trial
         for trial in journal.trials("confirm")
-        if trial.outcome not in ("interrupted", "failed") and session.folder.has_files_of(trial)
+        if trial.outcome not in ("interrupted", "failed") and not session.folder.is_damaged(trial)
     }
     if not earlier.keys() >= set(jobs) and not _has_time(session, leader):
         session.display.say("--time is too short for the confirm stage, so there is no verdict.")
@@ -67,20 +69,14 @@ def _control(session: Session, leader: Trial) -> Params | None:
 
 
 def _has_time(session: Session, leader: Trial) -> bool:
-    """Most of what is left is kept for the final model.
-
-    A refusal is noted, so that the same command decides the same again.
-    """
+    """A refusal is noted, so that the same command decides the same again."""
     options, journal = session.options, session.journal
     if not options.time or leader.outcome != "completed":
         return leader.outcome == "completed"
     question = [leader.number, options.confirm, options.time]
     if journal.note("no_time_to_confirm") == question:
         return False
-    devices, room = session.devices, 1.0 if options.final_epochs == 0 else 0.4
-    needed = shares.confirm_seconds(leader, options.confirm, devices.capacity(), devices.lanes)
-    exam = shares.seconds_for(leader, shares.SCORING * session.plan.data.test) / devices.lanes
-    if needed > room * (session.seconds_left - shares.later_overhead(options) - exam):
+    if not session.budget.can_confirm(leader, session.plan, session.devices):
         journal.set_note("no_time_to_confirm", question)
         return False
     return True

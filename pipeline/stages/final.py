@@ -4,7 +4,7 @@ import math
 
 from pipeline.errors import SearchFailed
 from pipeline.record.trial import Trial
-from pipeline.stages import shares
+from pipeline.stages.budget import seconds_for
 from pipeline.stages.final_recipe import final_params
 from pipeline.stages.policy import Policy
 from pipeline.stages.session import Session
@@ -19,26 +19,26 @@ def final(session: Session, winner: Trial) -> Trial:
     """Returns the trial whose weights are the result, scored on the test split."""
     options, journal = session.options, session.journal
     if options.final_epochs == 0:
-        return examined(session, winner)
+        return score_on_test(session, winner)
     asked = {"winner": winner.number, "epochs": options.final_epochs, "time": options.time or 0}
     model = _reusable(session, winner) or journal.begin("final", _job(session, winner), asked)
-    mend = "Give another --final-epochs; 0 keeps the best trial's weights."
-    return examined(session, trained(session, model, mend))
+    advice = "Give another --final-epochs; 0 keeps the best trial's weights."
+    return score_on_test(session, train_to_end(session, model, advice))
 
 
-def trained(session: Session, model: Trial, mend: str) -> Trial:
-    """Train a final trial as far as it has yet to go. `mend` is the advice if it fails."""
-    if not session.folder.has_files_of(model):
+def train_to_end(session: Session, model: Trial, advice: str) -> Trial:
+    """`advice` is given if it fails."""
+    if session.folder.is_damaged(model):
         model = session.journal.begin("final", model.job, model.origin)
     session.run("final", Policy([model]), 1, model.job.threads)
     model = session.journal.latest(model)
     if model.outcome != "completed":
-        raise SearchFailed(f"The final model {model.outcome}: {model.reason}. {mend}")
+        raise SearchFailed(f"The final model {model.outcome}: {model.reason}. {advice}")
     return model
 
 
-def examined(session: Session, model: Trial) -> Trial:
-    if model.outcome != "completed" or not session.folder.has_files_of(model):
+def score_on_test(session: Session, model: Trial) -> Trial:
+    if model.outcome != "completed" or session.folder.is_damaged(model):
         raise SearchFailed(
             f"The weights of trial {model.number} are missing or damaged. Restore "
             f"{session.folder.model_of(model)}, or train a final model with --final-epochs N."
@@ -50,15 +50,23 @@ def examined(session: Session, model: Trial) -> Trial:
 
 
 def _reusable(session: Session, winner: Trial) -> Trial | None:
-    """The newest final trial, unless it has failed or its inputs have changed."""
+    """The newest final trial, unless it has failed, or the command asks for another."""
     options, finals = session.options, session.journal.trials("final")
     if not finals or finals[-1].outcome not in ("running", "completed"):
         return None
     newest, asked = finals[-1], finals[-1].origin
-    had_the_time = (options.time or 0) <= asked["time"]
-    as_asked = had_the_time and options.final_epochs in (None, asked["epochs"])
-    as_long = options.final_epochs == newest.job.epochs and not newest.job.epoch_size
-    return newest if asked["winner"] == winner.number and (as_asked or as_long) else None
+    if asked["winner"] != winner.number:
+        return None
+    has_more_time = (options.time or 0) > asked["time"]
+    if options.final_epochs is not None:
+        is_that_long = options.final_epochs == newest.job.epochs and not newest.job.epoch_size
+        is_as_asked = options.final_epochs == asked["epochs"] and not has_more_time
+        return newest if is_that_long or is_as_asked else None
+    if has_more_time and (newest.outcome == "running" or session.budget.could_lengthen(newest)):
+        return None
+    if has_more_time:
+        session.display.say("--time is too short for a longer final model, so the last one stands.")
+    return newest
 
 
 def _job(session: Session, winner: Trial) -> Job:
@@ -84,11 +92,10 @@ def _job(session: Session, winner: Trial) -> Job:
         earlier = [trial.job.epochs for trial in session.journal.trials("final")]
         return job_for(options.final_epochs or max([LONGER * winner.job.epochs, *earlier[-1:]]))
 
-    most, seen = shares.most_final_epochs(options), winner.metrics["images"]
-    guess = session.seconds_left / shares.seconds_for(winner, images)
+    budget, most = session.budget, session.budget.most_final_epochs
+    guess = budget.left / seconds_for(winner, images)
     speed = SAFETY * session.images_a_second(job_for(min(max(guess, 1), most)))
-    seconds = session.seconds_left - shares.STAGE_SECONDS - shares.CLOSING_SECONDS
-    passes = min(max(speed * seconds - shares.SCORING * plan.data.test, seen) / images, most)
+    passes = min(max(budget.final_images(speed, plan), winner.metrics["images"]) / images, most)
     if passes < (options.final_epochs or 0):
         session.display.say(f"--time leaves room for {passes:.3g} of the {most} final epochs.")
     return job_for(passes)

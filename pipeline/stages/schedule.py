@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pipeline.options import Options
-from pipeline.stages.shares import SCORING, choosing_share
+from pipeline.stages.budget import SCORING, choosing_share
 from vit.data import Dataset
 from vit.errors import InputError
 from vit.stress_sets import STRESS_SETS
@@ -32,7 +32,7 @@ class Schedule:
 def choose_schedule(
     options: Options, data: Dataset, batch_size: int, gpu: bool, pace: Pace | None
 ) -> Schedule:
-    train, val = len(data.train), len(data.val)
+    train = len(data.train)
     usual = options.epochs or suited_epochs(max(train // batch_size, 1), gpu)
     if pace and options.epochs and options.final_epochs == 0 and usual * train > pace.images:
         raise InputError(
@@ -43,13 +43,14 @@ def choose_schedule(
         return Schedule(usual)
 
     budget = _images_a_trial(options, pace)
-    for epochs in range(usual, FEWEST_EPOCHS - 1, -1):
-        if epochs * train + _scoring_cost(options, epochs, val) <= budget:
-            return Schedule(epochs)
-    scored = max(int(budget / 16), FEWEST_SCORED)  # about a fifth of the budget
-    trained = max(budget - _scoring_cost(options, FEWEST_EPOCHS, min(scored, val)), budget / 2)
+    sample = max(int(budget / 20), FEWEST_SCORED)  # scoring it takes about a fifth of the budget
+    for scored in (None, sample):
+        for epochs in range(usual, FEWEST_EPOCHS - 1, -1):
+            if epochs * train + _scoring_cost(options, data, epochs, scored) <= budget:
+                return Schedule(epochs, None, scored)
+    trained = max(budget - _scoring_cost(options, data, FEWEST_EPOCHS, sample), budget / 2)
     size = int(max(trained, FEWEST_STEPS * batch_size) / FEWEST_EPOCHS)
-    return Schedule(FEWEST_EPOCHS, size if size < train else None, scored)
+    return Schedule(FEWEST_EPOCHS, size if size < train else None, sample)
 
 
 def _images_a_trial(options: Options, pace: Pace) -> float:
@@ -60,9 +61,11 @@ def _images_a_trial(options: Options, pace: Pace) -> float:
     return choosing_share(options) * pace.images * pace.devices / (trials + confirming)
 
 
-def _scoring_cost(options: Options, epochs: int, images: int) -> float:
-    """In training images. A classifier's last epoch is also scored stressed, and mirrored."""
+def _scoring_cost(options: Options, data: Dataset, epochs: int, most: int | None) -> float:
+    """Of an average trial, in training images, if a split's first `most` images are scored."""
     passes = epochs
-    if options.task == "classify":
+    if options.task == "classify":  # the last epoch is also scored stressed, and mirrored
         passes += len(STRESS_SETS) * (epochs if options.objective == "robust" else 1) + 1
-    return SCORING * passes * images
+    # About half of the trials are the confirm stage's, which score the test images twice.
+    tested = len(data.test[:most]) if options.confirm else 0
+    return SCORING * (passes * len(data.val[:most]) + tested)

@@ -1,13 +1,10 @@
 """What the stages of one command share."""
 
-import math
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pipeline.cluster.storage import require_lasting
 from pipeline.options import Options
 from pipeline.orchestration.runtime import ray_runtime
 from pipeline.record.folder import Folder
@@ -15,12 +12,11 @@ from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Stage
 from pipeline.signals import Signals
-from pipeline.stages import shares
+from pipeline.stages.budget import Budget
 from pipeline.stages.planning import make_plan
 from pipeline.stages.policy import Policy
 from pipeline.stages.schedule import Pace
 from pipeline.terminal.display import Display
-from pipeline.tracking.uri import chosen_uri
 from search_spaces.schema import Request
 from vit.data import Dataset
 from vit.training.defaults import suited_threads
@@ -39,27 +35,8 @@ class Session:
     display: Display
     signals: Signals
     ray: ExitStack  # ends all that Ray runs for this command
-    launched: float  # by the monotonic clock
+    budget: Budget
     plan: Plan = field(init=False)
-
-    def __post_init__(self) -> None:
-        require_lasting(self.folder.path, chosen_uri(self.options.tracking_uri))
-        self._earlier_seconds = self._noted_seconds = self.journal.note("seconds", 0.0)
-
-    @property
-    def seconds_since_launch(self) -> float:
-        return time.monotonic() - self.launched
-
-    @property
-    def seconds_left(self) -> float:
-        """Earlier runs' searching and confirming count against --time, but not their final."""
-        return (self.options.time or math.inf) - self._earlier_seconds - self.seconds_since_launch
-
-    def note_seconds(self, at_least: float = 0) -> None:
-        seconds = self._earlier_seconds + self.seconds_since_launch
-        if seconds >= self._noted_seconds + at_least:
-            self._noted_seconds = seconds
-            self.journal.set_note("seconds", round(seconds, 1))
 
     @cached_property
     def devices(self) -> "Devices":
@@ -69,13 +46,13 @@ class Session:
         self.display.say(f"Training on {devices}")
         return devices
 
-    def make_plan(self, request: Request) -> Plan:
+    def measured_plan(self, request: Request) -> Plan:
         """For a new search, on the devices that there are and at the speed that they have."""
         devices, options = self._all_devices, self.options
         plan = make_plan(options, self.data, request, devices.gpu)
         if options.time:
             parallel = devices.count if devices.gpu else min(devices.count, options.lanes or 99)
-            seconds = shares.training_seconds(options, self.seconds_left)
+            seconds = self.budget.to_share(anew=True)
             pace = Pace(self.images_a_second(plan.baseline) * seconds, parallel)
             plan = make_plan(options, self.data, request, devices.gpu, pace)
         if plan.space.varied:
@@ -86,7 +63,7 @@ class Session:
 
     def images_a_second(self, job: Job) -> float:
         """Measured, with a device to itself."""
-        seconds = min(max(self.seconds_left / 150, 0.5), 5)
+        seconds = min(max(self.budget.left / 150, 0.5), 5)
         return self._all_devices.call("images_a_second", job, seconds)
 
     def run(self, stage: Stage, policy: Policy, trials: int, threads: int = 1) -> None:

@@ -75,7 +75,8 @@ def _parser(model: type[BaseModel], command: str) -> argparse.ArgumentParser:
 
 def _read_config(model: type[BaseModel], path: Path) -> dict[str, Any]:
     written = read_mapping(path)
-    for name in written.keys() - model.model_fields.keys():
+    if unknown := written.keys() - model.model_fields.keys():
+        name = min(unknown)
         raise InputError(f"{path}: {name} is not a flag. {did_you_mean(name, model.model_fields)}")
     unset = ("", "~", "null", "Null", "NULL", "None")
     for name, value in written.items():

@@ -15,7 +15,7 @@ from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Stage, Trial, ranked
 from pipeline.terminal.tables import Leaderboard
-from pipeline.wording import clock, format_score
+from pipeline.wording import clock, counted, format_score
 
 QUIET_SECONDS = 30  # of plain output, after which a running trial says where it is
 
@@ -63,12 +63,14 @@ class Display:
 
     def _line(self, trial: Trial) -> None:
         self._spoke = time.monotonic()
-        trouble = f"  {trial.reason}" * (trial.outcome in ("failed", "diverged"))
-        if trouble or not self.console.is_terminal:
-            metric = trial.job.objective
-            score = f"  {metric} {format_score(metric, trial.score)}" * (trial.score is not None)
-            epochs = f"epoch {len(trial.history)}/{trial.job.epochs}"
-            self.say(f"{trial.name:<26}{trial.outcome:<10}{epochs:<13}{score}{trouble}".rstrip())
+        has_trouble = trial.outcome in ("failed", "diverged")
+        if self.console.is_terminal and not has_trouble:
+            return
+        epochs, metric = f"epoch {len(trial.history)}/{trial.job.epochs}", trial.job.objective
+        line = f"{trial.name:<26}{trial.outcome:<10}{epochs:<13}"
+        if trial.score is not None:
+            line += f"  {metric} {format_score(metric, trial.score)}"
+        self.say(f"{line}  {trial.reason}" if has_trouble else line.rstrip())
 
     def _frame(self, stage: Stage, planned: float, seconds: float) -> RenderableType:
         trials, shares = self._journal.trials(stage), dict(self._shares)
@@ -78,11 +80,8 @@ class Display:
         left = max(self._seconds_left(), 0)
         if stage == "search" and left < math.inf:
             done = max(done, seconds / (seconds + left))
-        status = f"{len(ended)} trials ended, " * (stage == "search") + clock(seconds)
+        status = [f"{counted(len(ended), 'trial')} ended"] if stage == "search" else []
+        status += [clock(seconds), f"{clock(left)} left"] if left < math.inf else [clock(seconds)]
         bar = Table.grid(padding=(0, 2))
-        bar.add_row(
-            stage,
-            ProgressBar(1, done, 32),
-            status + (f", {clock(left)} left" if left < math.inf else ""),
-        )
+        bar.add_row(stage, ProgressBar(1, done, 32), ", ".join(status))
         return Group("", Leaderboard(self._plan, [*ranked(ended)[:5], *running[:12]]), "", bar)

@@ -67,7 +67,7 @@ class Experiment:
             ]
             self.client.log_batch(logged.run_id, metrics)
             logged.epochs = first + len(epochs)
-        state = trial.outcome + ", tested" * bool(trial.test)
+        state = f"{trial.outcome}, tested" if trial.test else trial.outcome
         if state != logged.state:
             self._describe(logged.run_id, trial)
             self.client.set_tag(logged.run_id, "state", state)

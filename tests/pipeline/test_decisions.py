@@ -1,7 +1,6 @@
 """ASHA, the proposer and the plan, on made-up scores and with no training."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,11 +12,8 @@ from pipeline.stages.final_recipe import final_params
 from pipeline.stages.planning import make_plan
 from pipeline.stages.proposer import Proposer
 from pipeline.stages.schedule import Pace
-from pipeline.stages.search import SearchPolicy
 from search_spaces import read_space
 from vit.errors import InputError
-
-SIX_SECONDS = {"seconds": 6, "images": 20_000}
 
 
 @pytest.fixture
@@ -126,10 +122,12 @@ def test_little_time_shortens_epochs_and_much_time_allows_fine_patches(digits):
 @pytest.mark.parametrize("images", [3e5, 1e6, 4e6])
 def test_a_timed_trial_fits_its_share_with_its_scoring(digits, objective, images):
     data = replace(digits, train=np.zeros(2400, int), val=np.zeros(800, int))
+    data = replace(data, test=np.zeros(10_000, int))
     options = Options(time=60, objective=objective)
     plan = make_plan(options, data, read_space("default"), True, Pace(images, 1))
     passes = plan.epochs + 1 + 6 * (plan.epochs if objective == "robust" else 1)
-    cost = plan.epochs * (plan.epoch_size or 2400) + passes * (plan.eval_size or 800) / 3
+    val, test = (len(split[: plan.eval_size]) for split in (data.val, data.test))
+    cost = plan.epochs * (plan.epoch_size or 2400) + (passes * val + test) / 3
     assert 0.75 < cost / (0.3 * images / 12) <= 1
 
 
@@ -208,25 +206,6 @@ def test_a_warm_start_begins_with_the_other_searchs_best(finished, journal, digi
     plan = make_plan(options, digits, read_space(str(finished.path / "space.yaml")), gpu=False)
     best = finished.trials()[finished.summary["best"]["trial"]]
     assert Proposer(plan, journal, journal.trials()).propose().params == best.params
-
-
-@pytest.mark.parametrize(
-    ("time", "extends", "goes_on"), [(120, False, False), (130, True, False), (240, True, True)]
-)
-def test_more_time_means_more_trials_once_the_final_model_has_what_it_had(
-    journal, plan, time, extends, goes_on
-):
-    scored(journal, journal.begin("search", plan.baseline), [0.9] * 18, "completed", **SIX_SECONDS)
-    scored(journal, journal.begin("final", plan.baseline), [0.9], "completed", seconds=60)
-    session = SimpleNamespace(
-        options=Options(time=time),
-        plan=plan,
-        journal=journal,
-        devices=SimpleNamespace(capacity=lambda: 2, lanes=1),
-        seconds_since_launch=5,
-        seconds_left=time - 55 - 5,  # searching and confirming took 55 s
-    )
-    assert (SearchPolicy(session, 100, extends).next_trial() is not None) == goes_on
 
 
 def test_epochs_that_cannot_finish_in_time_are_refused(digits):

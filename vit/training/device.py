@@ -40,6 +40,6 @@ class Backend:
             return "CPU, float32"
         precision = "bf16" if self.dtype == torch.bfloat16 else "float32"
         name = torch.cuda.get_device_name(self.device)
-        hint = " (Triton's need a C compiler and Python's headers)"
-        hint *= self.dtype == torch.bfloat16 and self.ops is PLAIN
+        lacks_kernels = self.dtype == torch.bfloat16 and self.ops is PLAIN
+        hint = " (Triton's need a C compiler and Python's headers)" if lacks_kernels else ""
         return f"{name}, {precision}, {self.ops.name}{hint}, CUDA graphs"

@@ -48,10 +48,8 @@ class Engine:
 
     def describe(self) -> tuple[str, bool]:
         """How this device trains, and whether it is a GPU."""
-        return (
-            f"{self.backend}{', data streamed' * (self.data.images is None)}",
-            self.backend.is_gpu,
-        )
+        streamed = ", data streamed" if self.data.images is None else ""
+        return f"{self.backend}{streamed}", self.backend.is_gpu
 
     def need(self, job: Job) -> float:
         """The share of the device's memory that `job` is expected to take."""

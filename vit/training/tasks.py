@@ -35,26 +35,15 @@ class Classify(_Task):
 
     def validate(self, model: ViT, thorough: bool) -> dict[str, Tensor]:
         logits, labels = self._logits(model, "val"), self._labels("val")
-        hits, classes = (logits.argmax(1) == labels).double(), logits.shape[1]
+        hits = (logits.argmax(1) == labels).double()
         scores = {"val_acc": hits.mean(), "val_loss": F.cross_entropy(logits, labels)}
         if thorough or self.job.objective == "robust_acc":
-            stressed = {
-                f"{name}_acc": self._hits(model, "val", self._stress_set(index)).mean()
-                for index, name in enumerate(STRESS_SETS)
-            }
-            scores["stress_acc"] = torch.stack([*stressed.values()]).mean()
-            scores["robust_acc"] = (scores["val_acc"] + scores["stress_acc"]) / 2
+            scores |= self._stress_scores(model, scores["val_acc"])
         if thorough:
-            scores |= stressed | {
-                "gap": scores["val_acc"] - scores["stress_acc"],
-                "ece": calibration_error(logits.softmax(1).amax(1), hits),
-                "bal_acc": balanced_accuracy(hits, labels, classes),
-            }
-        if thorough and not self.job.params.flip:  # shows whether a final model may flip
-            mirrored = self._hits(model, "val", lambda pixels, _: pixels.flip(3))
-            retained = _sum_by(mirrored, labels, classes) / _sum_by(hits, labels, classes)
-            scores["mirror_acc"] = mirrored.mean()
-            scores["mirror_min"] = retained.nan_to_num(0, 1).min()  # of any one class's hits
+            scores["ece"] = calibration_error(logits.softmax(1).amax(1), hits)
+            scores["bal_acc"] = balanced_accuracy(hits, labels, logits.shape[1])
+        if thorough and not self.job.params.flip:
+            scores |= self._mirror_scores(model, hits)
         return scores
 
     def test(self, model: ViT) -> dict[str, Tensor]:
@@ -63,6 +52,21 @@ class Classify(_Task):
             "clean": self._hits(model, "test").byte(),
             "stressed": self._hits(model, "test", self.data.stress.occlude_in_turn).byte(),
         }
+
+    def _stress_scores(self, model: ViT, clean: Tensor) -> dict[str, Tensor]:
+        each = {
+            f"{name}_acc": self._hits(model, "val", self._stress_set(index)).mean()
+            for index, name in enumerate(STRESS_SETS)
+        }
+        mean = torch.stack([*each.values()]).mean()
+        return {"stress_acc": mean, "robust_acc": (clean + mean) / 2, **each, "gap": clean - mean}
+
+    def _mirror_scores(self, model: ViT, hits: Tensor) -> dict[str, Tensor]:
+        """They show whether a final model may flip its images."""
+        labels, classes = self._labels("val"), len(self.data.dataset.classes)
+        mirrored = self._hits(model, "val", lambda pixels, _: pixels.flip(3))
+        retained = _sum_by(mirrored, labels, classes) / _sum_by(hits, labels, classes)  # by class
+        return {"mirror_acc": mirrored.mean(), "mirror_min": retained.nan_to_num(0, 1).min()}
 
     def _stress_set(self, index: int) -> Change:
         stress = self.data.stress

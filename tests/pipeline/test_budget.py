@@ -1,0 +1,63 @@
+"""What a larger --time does to a finished search, on a made-up record and with no training."""
+
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from pipeline.options import Options
+from pipeline.record.journal import Journal
+from pipeline.stages.budget import Budget
+from pipeline.stages.final import _reusable
+from pipeline.stages.planning import make_plan
+from pipeline.stages.search import SearchPolicy
+from search_spaces import read_space
+
+CHOOSING, FINAL = 180, 410  # seconds, of the 600 that the first run had
+
+
+@pytest.fixture
+def rerun(digits, tmp_path):
+    plan = make_plan(Options(), digits, read_space("default"), gpu=False)
+    journal = Journal(tmp_path / "study.log", writable=True)
+    asked = {"winner": 0, "epochs": None, "time": 600}
+    for stage, seconds in (("search", 20), ("final", FINAL)):
+        epochs = [{"val_acc": 0.9, "seconds": seconds, "images": 20_000}] * plan.epochs
+        trial = journal.extend(journal.begin(stage, plan.baseline, asked), 1, epochs)
+        journal.finish(trial, "completed")
+    journal.set_note("seconds", CHOOSING)
+
+    def session(seconds):
+        return SimpleNamespace(
+            options=(options := Options(time=seconds)),
+            plan=plan,
+            journal=journal,
+            budget=Budget(options, journal, time.monotonic()),
+            devices=SimpleNamespace(capacity=lambda: 2, lanes=1),
+            display=SimpleNamespace(say=print),
+        )
+
+    return session
+
+
+@pytest.mark.parametrize(("seconds", "adds_trials"), [(605, False), (1200, True)])
+def test_more_time_means_more_trials(rerun, seconds, adds_trials):
+    policy = SearchPolicy(rerun(seconds), 100, extends=True)
+    assert (policy.next_trial() is not None) == adds_trials
+
+
+@pytest.mark.parametrize("seconds", range(605, 900, 35))
+def test_no_stage_takes_the_time_that_the_last_final_model_had(rerun, seconds):
+    session = rerun(seconds)
+    policy, budget = SearchPolicy(session, 100, extends=True), session.budget
+    spare = seconds - CHOOSING - FINAL
+    assert budget.for_searching(policy.shared, policy.later, borrowing=1) < spare
+    confirms = budget.can_confirm(session.journal.trials()[0], session.plan, session.devices)
+    assert confirms == (spare > 70)  # three rounds of 20 s, and the stages' starts
+
+
+@pytest.mark.parametrize(("seconds", "stands"), [(300, True), (610, True), (700, False)])
+def test_a_final_model_is_replaced_only_by_a_longer_one(rerun, seconds, stands):
+    session = rerun(seconds)
+    leader, final = session.journal.trials()
+    assert _reusable(session, leader) == (final if stands else None)
