@@ -27,6 +27,7 @@ def noise_images(side: int, count: int) -> Dataset:
         mean=(0.5,) * 3,
         std=(0.3,) * 3,
         fingerprint="",
+        hashes=np.zeros((count, 2), np.uint64),
         mirror_safe=True,
     )
 

@@ -61,7 +61,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ("--data", "--limit", "--epochs"):
         parser.add_argument(flag, required=flag == "--data")
-    options = Options(**vars(parser.parse_args()), no_pruning=True, confirm=0, final_epochs=0)
+    flags = vars(parser.parse_args())
+    options = Options(**flags, trials=13, no_pruning=True, confirm=0, final_epochs=0)
     shape = load_data(options).shape
     patches = [patch_sizes_near(shape, tokens)[0] for tokens in (64, 16)]
     OUT.mkdir(parents=True, exist_ok=True)

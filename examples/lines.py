@@ -63,5 +63,5 @@ if __name__ == "__main__":
         theirs, ours = ([each[name] for each in runs] for runs in (plain, dropping))
         low, high = ttest_rel(ours, theirs).confidence_interval()
         print(
-            f"| {name} | {np.mean(theirs):.4g} | {np.mean(ours):.4g} | {low:+.2g} to {high:+.2g} |"
+            f"| {name} | {np.mean(theirs):.4g} | {np.mean(ours):.4g} | {low:+.3g} to {high:+.3g} |"
         )

@@ -1,5 +1,6 @@
 """One run of a search, from its checks to its results."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,11 +17,11 @@ from pipeline.record.summary import Summary, Tracking
 from pipeline.signals import Signals
 from pipeline.stages.budget import Budget
 from pipeline.stages.confirm import confirm
-from pipeline.stages.final import final
+from pipeline.stages.final import final, final_alone
 from pipeline.stages.planning import make_plan
 from pipeline.stages.search import search
 from pipeline.stages.session import Session
-from pipeline.stages.unvalidated import spoils_validation, train_unvalidated
+from pipeline.start import Start
 from pipeline.terminal import texts
 from pipeline.terminal.display import Display
 from pipeline.tracking.tracker import Tracker, check_store
@@ -39,8 +40,10 @@ def drive(
         if uri != default_uri() and not options.dry_run:
             check_store(uri)
         data = load_data(options)
-        display.say(*texts.about_data(data))
         folder = Folder(options.out or Path("runs", f"{data.name}-{Path(options.space).stem}"))
+        start = Start.of(init, data) if init and not folder.predates_hashes() else None
+        data = start.fair(data) if start else data
+        display.say(*texts.about_data(data))
         plan = earlier_plan(folder, options, data, request, init)
         # A draft checks the space against the data before Ray starts.
         draft = plan or make_plan(options, data, request, has_gpu())
@@ -56,16 +59,22 @@ def drive(
         session = Session(options, data, folder, journal, display, signals, ray, budget)
         session.plan = plan or session.measured_plan(request)
         if not plan:
-            folder.begin(session.plan, data, init)
+            folder.begin(session.plan, data, start)
         display.say(*texts.about_plan(session.plan, folder))
         display.follow(session.plan, journal, lambda: budget.left)
-        return _tracked(session, Tracker(uri, folder, session.plan, journal, display.say))
+        tracker = Tracker(uri, folder, session.plan, journal, display.say)
+        stages = _final_stage if start and start.spoils_validation(data) else _all_stages
+        return _tracked(session, tracker, stages)
 
 
-def _tracked(session: Session, tracker: Tracker) -> Summary:
+def _tracked(session: Session, tracker: Tracker, stages: Callable[[Session], Summary]) -> Summary:
     folder, plan, journal, summary = session.folder, session.plan, session.journal, None
     try:
-        summary = _run_stages(session)
+        folder.restore_from_best(journal.trials())
+        result = stages(session)
+        folder.write_summary(result)
+        write_report(folder, plan, journal.trials(), result)
+        summary = result
     finally:
         # Before Ray shuts down, which aborts if another thread collects one of its objects then.
         tracker.close(summary, TRACKER_PATIENCE if session.signals.received else None)
@@ -78,19 +87,17 @@ def _tracked(session: Session, tracker: Tracker) -> Summary:
     return summary
 
 
-def _run_stages(session: Session) -> Summary:
-    folder, plan, pair = session.folder, session.plan, None
-    folder.restore_from_best(session.journal.trials())
-    if spoils_validation(session):
-        winner = model = train_unvalidated(session)
-    else:
-        winner, pair = confirm(session, search(session))
-        model = final(session, winner)
+def _all_stages(session: Session) -> Summary:
+    folder, plan = session.folder, session.plan
+    winner, pair = confirm(session, search(session))
+    model = final(session, winner)
     verdict = judge(plan, folder, pair.dropping, pair.plain) if pair else None
     seeds = (pair and pair.arm_of(winner)) or [winner]
-    summary = Summary(
-        best=results.write_best(folder, winner, seeds, model), data=plan.data, verdict=verdict
-    )
-    folder.write_summary(summary)
-    write_report(folder, plan, session.journal.trials(), summary)
-    return summary
+    best = results.write_best(folder, winner, seeds, model)
+    return Summary(best=best, data=plan.data, verdict=verdict)
+
+
+def _final_stage(session: Session) -> Summary:
+    model = final_alone(session)
+    best = results.write_best(session.folder, model, [model], model)
+    return Summary(best=best, data=session.plan.data, verdict=None)

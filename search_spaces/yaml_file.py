@@ -54,7 +54,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     names = list(known)
-    close = difflib.get_close_matches(word, names, n=1)
+    close = difflib.get_close_matches(word, names, n=1, cutoff=0.7)
     return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(names)}."
 
 

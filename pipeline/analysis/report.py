@@ -15,7 +15,7 @@ from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
-from pipeline.wording import clock, format_score
+from pipeline.wording import clock, format_score, schedule
 from vit.files import write_whole
 from vit.params import DROP_EFFECTS, Dropping, Params
 from vit.stress_sets import REGIONS
@@ -57,6 +57,7 @@ def _template() -> jinja2.Template:
     environment.filters |= {"clock": clock, "outcome": outcome, "si": _si}
     environment.globals |= {
         "format_score": format_score,
+        "schedule": schedule,
         "DROP_EFFECTS": DROP_EFFECTS,
         "FIELDS": Params.model_fields,
         "METRICS": METRICS,

@@ -4,13 +4,14 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import yaml
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load_file, save
 
 from pipeline.record.plan import FORMAT, Plan
 from pipeline.record.summary import Summary
@@ -20,6 +21,9 @@ from vit.errors import InputError
 from vit.files import write_whole
 from vit.model_card import MODEL_FILE
 from vit.training.job import CHECKPOINT_FILE, SCORES_FILE
+
+if TYPE_CHECKING:
+    from pipeline.start import Start
 
 SAMPLES = 6
 
@@ -35,6 +39,7 @@ class Folder:
         self.best = self.path / "best"
         self.report = self.path / "report.html"
         self.samples = self.path / "samples.safetensors"  # a few training images, for the report
+        self.hashes = self.path / "hashes.safetensors"  # of the images that its models train on
         self.init = self.path / "init.safetensors"  # weights that trials start from, if any
 
     def of(self, trial: Trial) -> Path:
@@ -91,7 +96,7 @@ class Folder:
             raise InputError(f"{self.shown} is not a search's folder: it has no settings.yaml.")
         return plan
 
-    def begin(self, plan: Plan, data: Dataset, init: Path | None) -> None:
+    def begin(self, plan: Plan, data: Dataset, start: "Start | None") -> None:
         """The plan is written last: with it, the search exists."""
         samples: dict[str, Any] = {
             "images": data.images[data.train[:SAMPLES]],
@@ -99,9 +104,23 @@ class Folder:
         }
         write_whole(self.samples, save(samples))
         self.init.unlink(missing_ok=True)
-        if init:
-            write_whole(self.init, init.read_bytes())
+        hashes = {"train": data.hashes[data.train].ravel(), "val": data.hashes[data.val].ravel()}
+        if start:
+            write_whole(self.init, start.model.read_bytes())
+            hashes["train"] = np.union1d(hashes["train"], start.seen)
+        write_whole(self.hashes, save(hashes))
         write_whole(self.settings, to_yaml(plan.model_dump(mode="json")))
+
+    def predates_hashes(self) -> bool:
+        """Release 0.1 began this search, so it goes on with its splits whole."""
+        return self.settings.exists() and not self.hashes.exists()
+
+    def read_hashes(self, with_validation: bool) -> np.ndarray:
+        try:
+            hashes = load_file(self.hashes)
+        except SafetensorError:
+            raise InputError(f"{self.hashes} is damaged. Restore it, or remove it.") from None
+        return np.union1d(hashes["train"], hashes["val"]) if with_validation else hashes["train"]
 
     def read_summary(self) -> Summary | None:
         """None until a search has had a result."""

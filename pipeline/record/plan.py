@@ -141,6 +141,7 @@ class Plan(Settings):
             f"data's {name}": (getattr(self.data, name), getattr(data, name))
             for name in ("shape", "classes", "train", "val", "test", "fingerprint")
         }
+        pairs["--task"] = self.source.task, options.task
         for name in self.request | request:
             pairs[f"space's {name}"] = self.request.get(name, "unset"), request.get(name, "unset")
         for name, value in options.model_dump(include=set(self.FLAGS), exclude_unset=True).items():

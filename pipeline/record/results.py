@@ -64,6 +64,7 @@ def write_best(folder: Folder, winner: Trial, seeds: list[Trial], model: Trial) 
         model_trial=model.number,
         params=model.params,
         epochs=model.job.epochs,
+        epoch_size=model.job.epoch_size,
         objective=winner.job.objective,
         score=mean(winner.job.objective),
         val_acc=mean("val_acc"),

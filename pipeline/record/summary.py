@@ -10,6 +10,7 @@ class Best(Settings):
     model_trial: int  # whose weights are in `best/`
     params: Params  # of those weights
     epochs: int
+    epoch_size: int | None = None  # images drawn for an epoch, if not all
     objective: Objective
     score: float | None  # the winner's, or its seeds' mean; None if no trial was validated
     val_acc: float | None  # None also when denoising, like `test_acc`

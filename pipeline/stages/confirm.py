@@ -23,6 +23,8 @@ def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
     plan, journal = session.plan, session.journal
     control = _control(session, leader)
     seeds = [plan.seed + 1 + index for index in range(session.options.confirm)]
+    if seeds and not control and set(plan.space.values_of("drop_type")) != {"none"}:
+        session.display.say("There is no verdict: no trial with dropping has a score to go by.")
     if not (control and seeds):
         return leader, None
     jobs = [

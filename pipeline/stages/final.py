@@ -19,14 +19,23 @@ def final(session: Session, winner: Trial) -> Trial:
     """Returns the trial whose weights are the result, scored on the test split."""
     options, journal = session.options, session.journal
     if options.final_epochs == 0:
-        return score_on_test(session, winner)
+        return _score_on_test(session, winner)
     asked = {"winner": winner.number, "epochs": options.final_epochs, "time": options.time or 0}
     model = _reusable(session, winner) or journal.begin("final", _job(session, winner), asked)
     advice = "Give another --final-epochs; 0 keeps the best trial's weights."
-    return score_on_test(session, train_to_end(session, model, advice))
+    return _score_on_test(session, _train_to_end(session, model, advice))
 
 
-def train_to_end(session: Session, model: Trial, advice: str) -> Trial:
+def final_alone(session: Session) -> Trial:
+    """For one configuration that the validation images cannot score, so they train it too."""
+    journal, job = session.journal, session.plan.baseline.model_copy(update={"refit": True})
+    earlier = [trial for trial in journal.trials("final") if trial.outcome != "failed"]
+    model = earlier[-1] if earlier else journal.begin("final", job)
+    advice = "Change its settings, and give another --out."
+    return _score_on_test(session, _train_to_end(session, model, advice))
+
+
+def _train_to_end(session: Session, model: Trial, advice: str) -> Trial:
     """`advice` is given if it fails."""
     if session.folder.is_damaged(model):
         model = session.journal.begin("final", model.job, model.origin)
@@ -37,7 +46,7 @@ def train_to_end(session: Session, model: Trial, advice: str) -> Trial:
     return model
 
 
-def score_on_test(session: Session, model: Trial) -> Trial:
+def _score_on_test(session: Session, model: Trial) -> Trial:
     if model.outcome != "completed" or session.folder.is_damaged(model):
         raise SearchFailed(
             f"The weights of trial {model.number} are missing or damaged. Restore "

@@ -12,14 +12,15 @@ from pipeline.record.trial import ranked
 from pipeline.stages.asha import rungs_for
 from pipeline.stages.schedule import Pace, choose_schedule
 from search_spaces.dimensions import Choice
-from search_spaces.fitting import fit_space
+from search_spaces.fitting import fit_space, patch_sizes_near
 from search_spaces.schema import Request
 from search_spaces.space import Values
 from vit.data import Dataset
 from vit.errors import InputError
-from vit.training.defaults import WIDTHS, suited_regularisation, suited_size
+from vit.training.defaults import WIDTHS, suited_denoising, suited_regularisation, suited_size
 
 FINE_EPOCHS = 1_600  # of the baseline; with less time, 256 tokens would starve the final model
+MOST_DENOISED = 256  # values that one of 64 tokens can carry through; more call for finer patches
 WARM_STARTS = 4
 
 
@@ -28,19 +29,20 @@ def make_plan(
 ) -> Plan:
     images, (height, width, _) = len(data.train), data.shape
     defaults = suited_size(images, height * width, gpu, pace.images if pace else math.inf)
-    schedule = choose_schedule(options, data, defaults["batch_size"], gpu, pace)
-    epochs, steps_an_epoch = schedule.epochs, max(images // defaults["batch_size"], 1)
-
-    searched = dict(request)
+    fine = gpu and (not pace or pace.images >= FINE_EPOCHS * images)
     if not data.classes:
-        defaults |= {"augment": "crop", "weight_decay": 0.05, "label_smoothing": 0.0}
-    else:
-        defaults |= suited_regularisation(epochs, epochs * steps_an_epoch)
+        defaults |= suited_denoising(defaults["batch_size"], height * width)
+        if math.prod(data.shape) / 64 > MOST_DENOISED:
+            defaults["patch_size"], fine = patch_sizes_near(data.shape, 256)[0], True
+    schedule = choose_schedule(options, data, defaults["batch_size"], gpu, pace)
+
+    searched, epochs = dict(request), schedule.epochs
+    if data.classes:
+        defaults |= suited_regularisation(epochs, epochs * max(images // defaults["batch_size"], 1))
         defaults["flip"] = bool(data.mirror_safe)
         if data.mirror_safe is None and any(map(_varies, request.values())):
             # Nobody has told us which changes keep the labels of a user's own images.
             searched.setdefault("augment", Choice(values=("vary", "none")))
-    fine = gpu and (not pace or pace.images >= FINE_EPOCHS * images)
     warm_starts = _best_settings(options.warm_start) if options.warm_start else []
 
     def plan_at(dim: int) -> Plan:

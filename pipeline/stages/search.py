@@ -29,7 +29,8 @@ def search(session: Session) -> Trial:
         elif options.time and len(policy.ended) < min(FEW_TRIALS, trials):
             session.display.say(
                 f"--time left room for only {counted(len(policy.ended), 'trial')}, so little was "
-                "searched. The same command with a larger --time goes on from here."
+                "searched. A larger --time goes on from here; with a new --out, its trials "
+                "are longer too."
             )
         _leader(journal.trials("search"))  # a search with no result has not spent its budget
         journal.set_note("budgets_spent", [*spent, [trials, seconds]])
@@ -79,9 +80,10 @@ class SearchPolicy(Policy):
         """Trials that overrun by far stay unfinished, if there is a result without them."""
         if self._has_seconds(0, borrowing=1):
             return False
-        if any(trial.outcome == "completed" for trial in self.ended):
+        has_result = any(trial.outcome == "completed" for trial in self.ended)
+        if has_result and any(trial.job == self.asha.baseline for trial in self.ended):
             return True
-        # Until one completes they may borrow more, since the later stages build on it.
+        # Until then they may borrow more: later stages need a result, and it needs a rival.
         is_late = self.session.options.final_epochs != 0 and self.budget.left < self.shared / 2
         return is_late and any(trial.history for trial in self.session.journal.trials("search"))
 

@@ -33,7 +33,9 @@ class Leaderboard:
         yield self._table(varied, varied)
         for count in range(len(varied), -1, -1):
             table = self._table(varied[:count], [n.replace("_", "\n") for n in varied[:count]])
-            table.padding = (0, 1, 0, 0)
+            table.padding, table.caption_justify = (0, 1, 0, 0), "left"
+            if hidden := varied[count:]:
+                table.caption = f"No room for: {', '.join(hidden)}"
             yield table
 
     def _table(self, names: list[str], headers: list[str]) -> Table:

@@ -9,12 +9,13 @@ from rich.text import Text
 from pipeline.options import Options
 from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
-from pipeline.record.summary import Best, Summary
+from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial, ranked, tally
 from pipeline.terminal.tables import Leaderboard, patch_costs, space_table
-from pipeline.wording import counted, format_score, schedule
+from pipeline.wording import format_score, schedule
 from vit.data import Dataset
 from vit.params import DROP_DETAILS
+from vit.training.job import NOISE
 
 
 def about_data(data: Dataset) -> list[str]:
@@ -40,7 +41,9 @@ def about_plan(plan: Plan, folder: Folder) -> list[str]:
 def dry_run(plan: Plan, options: Options) -> Iterator[RenderableType]:
     first = plan.baseline.params
     fixed = first.model_dump(exclude={*plan.space.dimensions, *DROP_DETAILS})
-    yield from ("", space_table(plan), "", f"Fixed: {_settings(fixed)}", "")
+    yield from ("", space_table(plan), "")
+    if fixed:
+        yield from (f"Fixed: {_settings(fixed)}", "")
     yield from (f"Cost at depth {first.depth} and width {first.dim}:", patch_costs(plan))
     if options.time:
         yield ""
@@ -56,7 +59,7 @@ def conclusion(
         yield Leaderboard(plan, ranked(searched)[:5])
     if verdict := summary.verdict:
         yield from ["", verdict.sentence, *(f"  {line}" for line in verdict.details)]
-    yield from ["", *_about_best(summary.best, plan), ""]
+    yield from ["", *_about_best(summary, plan), ""]
     where = shlex.quote(str(folder.shown))
     yield Text(  # never wrapped, since it is there to be copied
         f"Model    {folder.shown / folder.best.name}\n"
@@ -66,15 +69,22 @@ def conclusion(
     )
 
 
-def _about_best(best: Best, plan: Plan) -> Iterator[str]:
-    named = ["patch_size", "depth", "dim", "drop_type", *plan.space.varied, "augment", "flip"]
+def _about_best(summary: Summary, plan: Plan) -> Iterator[str]:
+    best, verdict = summary.best, summary.verdict
+    named = ["patch_size", "depth", "dim", "drop_type", "drop_prob", "augment", "flip"]
+    named += plan.space.varied
     settings = {name: value for name, value in best.params.in_effect().items() if name in named}
     title = f"Best: trial {best.trial}, with" if plan.space.varied else "Trained with"
     yield f"{title} {_settings(settings)}"
     if best.score is not None:
-        yield f"  {best.objective:<12}{format_score(best.objective, best.score)}"
+        source = " in the search" if plan.space.varied else ""
+        if verdict and best.trial in verdict.dropping + verdict.plain:
+            source = " as the mean of fresh seeds, on which this control beat the leader"
+        yield f"  {best.objective:<12}{format_score(best.objective, best.score)}{source}"
     score = format_score(plan.test_metric, best.test[plan.test_metric])
-    yield f"  {plan.test_metric:<12}{score} after {counted(best.epochs, 'epoch')}"
+    yield f"  {plan.test_metric:<12}{score} after {schedule(best.epochs, best.epoch_size)}"
+    if not plan.data.classes:
+        yield f"  {'noisy':<12}{format_score('mse', NOISE**2)} is the error of doing nothing"
     if plan.data.is_imbalanced:
         balanced, blind = best.test["test_bal_acc"], plan.data.majority
         yield f"  {'balanced':<12}{balanced:.2%}; always guessing the largest class: {blind:.2%}"

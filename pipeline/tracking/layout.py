@@ -28,13 +28,14 @@ def _leaderboard(plan: Plan, summary: Summary | None) -> str:
     """The format is internal to MLflow's UI, so a browser test pins it."""
     only_final = summary is not None and summary.best.score is None
     others = ["val_acc", "stress_acc"] if plan.data.classes else []
+    scores = [plan.test_metric] if only_final else [plan.metric, *others]
     columns = {
-        "metrics": dict.fromkeys([plan.metric, *others, "epoch"]),
+        "metrics": dict.fromkeys([*scores, "epoch"]),
         "params": plan.space.varied,
         "tags": ["outcome"],
     }
     state = {
-        "orderByKey": f"metrics.`{plan.metric}`",
+        "orderByKey": f"metrics.`{scores[0]}`",
         "orderByAsc": SIGNS[plan.metric] < 0,
         "selectedColumns": [f"{kind}.`{name}`" for kind in columns for name in columns[kind]],
         # A final run has no validation score, and Compare offers only metrics that all runs share.
@@ -49,8 +50,9 @@ def _note(plan: Plan, summary: Summary | None, run_page: str) -> str:
     if not summary:
         return "No result yet: the search is running, or was interrupted."
     best, metric = summary.best, plan.test_metric
+    won = f", after trial {best.trial} won" if plan.space.varied else ""
     result = (
         f"[Report]({run_page}/artifacts/report.html) · [Model]({run_page}): "
-        f"`{metric}` {format_score(metric, best.test.get(metric))}, after trial {best.trial} won."
+        f"`{metric}` {format_score(metric, best.test.get(metric))}{won}."
     )
     return f"**{summary.verdict.sentence}** {result}" if summary.verdict else result

@@ -1,4 +1,4 @@
-# Every drop type at three rates, and no dropping: 13 trials, to be run with --no-pruning.
+# Every drop type at three rates, and no dropping: give it --trials 13 --no-pruning.
 #   python -m examples.drop_types --data PATH
 depth: 4
 augment: crop

@@ -71,6 +71,7 @@ def test_the_leaderboard_fits_a_terminal_and_cuts_no_word_short(digits, tmp_path
     text = console.file.getvalue()
     assert {shows, "val_acc", "completed", f"{trials[0].score:.2%}"} <= set(text.split())
     assert "…" not in text
+    assert "dropout" in text  # as a column, or named below the table
 
 
 def test_bad_input_is_one_message_with_status_2(tmp_path):

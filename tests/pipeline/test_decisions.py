@@ -139,6 +139,14 @@ def test_little_time_takes_smaller_steps_and_enough_of_them(digits, images, batc
     assert plan.epochs * (plan.epoch_size // batch_size) >= 30
 
 
+@pytest.mark.parametrize(("side", "patch", "batch"), [(32, 4, 128), (96, 6, 8), (224, 14, 4)])
+def test_a_denoiser_of_large_images_gets_fine_patches_and_small_batches(digits, side, patch, batch):
+    images = np.zeros((1, side, side, 3), np.uint8)
+    data = replace(digits, images=images, classes=(), train=np.zeros(5000, int))
+    params = make_plan(Options(task="denoise"), data, read_space("default"), False).baseline.params
+    assert (params.patch_size, params.batch_size) == (patch, batch)
+
+
 @pytest.mark.parametrize(("safe", "flip"), [(False, False), (True, True), (None, False)])
 def test_only_known_mirror_safe_data_is_flipped_in_the_search(digits, safe, flip):
     plan = make_plan(Options(), replace(digits, mirror_safe=safe), read_space("default"), False)

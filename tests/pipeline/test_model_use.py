@@ -94,6 +94,7 @@ def test_train_goes_on_from_saved_weights_at_another_size(finished, tmp_path):
     # Its start saw the validation images, so they train it and give no score.
     assert (trial.job.refit, shop.summary["best"]["val_acc"]) == (True, None)
     assert shop.audit()[0]["test_acc"] == shop.summary["best"]["test_acc"] > 0.3
+    assert "validation images too" in (shop.out / "report.html").read_text()
     assert "Training on" not in shop.run(*flags, "--epochs", 2, command="train")
     assert "must be one value" in shop.run("space.yaml", command="train", status=2)
 

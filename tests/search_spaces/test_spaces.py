@@ -61,7 +61,7 @@ def test_a_space_as_people_type_it(read, text):
         ("drop_type: mask\ndrop_prob: 30", "drop_prob is '30', but it should be less than 1"),
         ("drop_type: zero\nmin_keep: 500", "`zero` can never drop a token"),
         ("drop_prob: 0.3", "no effect without drop_type"),
-        ("drop_type: cutout", "'none', 'zero', 'mask', 'blank' or 'remove'"),
+        ("drop_type: cutout", "it should be 'none', 'zero', "),
         ("dim: [64, 96]\nheads: [2, 3]", "heads must divide dim"),
         ("dim: {low: 64, high: 128, step: 4}", "multiple of 8"),
         ("patch_size: [4, 5]", "5 does not divide images of 32x32"),

@@ -22,6 +22,7 @@ class Dataset:
     mean: tuple[float, ...]  # of each channel over the training images, in 0-1
     std: tuple[float, ...]  # likewise, and never 0
     fingerprint: str  # of pixels, labels, classes and splits; not of where the files are
+    hashes: NDArray[np.uint64]  # (N, 2): of each image as it was stored, and of its pixels here
     mirror_safe: bool | None  # whether a mirrored image keeps its label; None on a user's own data
     notes: tuple[str, ...] = ()  # what the user should know: a resize, skipped files, duplicates
 

@@ -75,6 +75,7 @@ def load(
         mean=tuple(mean.tolist()),
         std=tuple(np.maximum(std, 1 / 255).tolist()),
         fingerprint=_fingerprint(entry, rows, train, val, test),
+        hashes=np.stack([rows["lot"], rows["digest"]], axis=1),
         mirror_safe=NAMED_SETS[source].mirror_safe if source in NAMED_SETS else None,
         notes=tuple(notes),
     )

@@ -22,6 +22,13 @@ def suited_size(images: int, pixels: int, gpu: bool, affordable: float) -> dict[
     return {"dim": dim, "batch_size": 2 ** int(math.log2(max(wanted, 8)))}
 
 
+def suited_denoising(batch_size: int, pixels: int) -> dict[str, Any]:
+    """Every pixel is a target, so a step needs no more of them than it has at 32x32."""
+    enough = 2 ** int(math.log2(max(batch_size * 32**2 / pixels, 4)))
+    recipe = {"augment": "crop", "weight_decay": 0.05, "label_smoothing": 0.0}
+    return recipe | {"batch_size": min(batch_size, enough)}
+
+
 def suited_lanes(params: Params, cost: Cost) -> int:
     """Trials that it takes to keep a large card busy. Small steps leave more gaps to fill."""
     return 8 if cost.train_flops * params.batch_size < 2e11 else 4

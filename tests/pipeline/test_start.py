@@ -1,0 +1,66 @@
+"""No image that the --init model has trained on scores what starts from it."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pipeline.record.folder import Folder
+from pipeline.start import Start
+from vit.data import load
+from vit.errors import InputError
+
+
+@pytest.fixture
+def final_model(finished):
+    return finished.out / "best/model.safetensors"
+
+
+def test_images_are_known_by_content_in_another_format_under_other_classes(
+    final_model, digits, tmp_path
+):
+    labels = np.array(["even", "odd"])[digits.labels % 2]
+    np.savez(tmp_path / "parity.npz", x=digits.images, y=labels)
+    data = load(str(tmp_path / "parity.npz"), image_size=12)
+    start = Start.of(final_model, data)
+    fair = start.fair(data)
+    assert start.spoils_validation(data)
+    assert set(fair.test) == set(data.test) & set(digits.test) != set(data.test)
+    assert f"Left out {len(data.test) - len(fair.test)} test image" in " ".join(fair.notes)
+
+
+def test_other_images_with_the_same_classes_keep_their_validation(final_model, digits, tmp_path):
+    np.savez(tmp_path / "inverted.npz", x=255 - digits.images, y=digits.labels)
+    data = load(str(tmp_path / "inverted.npz"))
+    start = Start.of(final_model, data)
+    assert not start.spoils_validation(data)
+    assert (start.fair(data).notes, len(start.fair(data).test)) == (data.notes, len(data.test))
+
+
+def test_a_few_seen_validation_images_are_left_out(final_model, digits):
+    data = replace(digits, val=np.concatenate([digits.test[:20], digits.train[:5]]))
+    start = Start.of(final_model, data)
+    assert not start.spoils_validation(data)
+    assert list(start.fair(data).val) == list(digits.test[:20])
+
+
+def test_a_test_split_that_was_all_trained_on_is_refused(final_model, digits):
+    data = replace(digits, test=digits.train[:50])
+    with pytest.raises(InputError, match="all of the test images"):
+        Start.of(final_model, data).fair(data)
+
+
+def test_what_a_model_has_seen_passes_to_its_heirs(finished, final_model, digits, tmp_path):
+    lines, heir = load("lines"), Folder(tmp_path)
+    heir.begin(Folder(finished.out).open_plan(), lines, Start.of(final_model, lines))
+    assert Start.of(heir.init, digits).spoils_validation(digits)
+
+
+@pytest.mark.parametrize(("classes", "spoils"), [(("0", "cat"), True), (("cat", "dog"), False)])
+def test_a_model_without_its_folder_is_judged_by_its_classes(
+    final_model, digits, tmp_path, classes, spoils
+):
+    shutil.copy(final_model, loose := tmp_path / "model.safetensors")
+    data = replace(digits, classes=classes)
+    assert Start.of(loose, data).spoils_validation(data) == spoils
