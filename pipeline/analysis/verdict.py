@@ -69,8 +69,8 @@ def judge(plan: Plan, folder: Folder, dropping: list[Trial], plain: list[Trial])
     cost_ratio = costs(plan, dropping[0])["train_flops"] / costs(plan, plain[0])["train_flops"]
     details = [_detail(name, effects[name]) for name in effects if name != "robust"]
     details.append(f"Training cost: {cost_ratio:.2f} times the FLOPs.")
-    if (scored := len(ours[0][measure])) < plan.data.test:
-        details.append(f"To save time, {scored:,} of {plan.data.test:,} test images were scored.")
+    scored = f"{len(ours[0][measure]):,} of the {plan.data.test:,} test images"
+    details.append(f"From {len(plain)} seeds a side, on {scored}.")
     return Verdict(
         sentence=f"{opening}, dropping ({setting}) {_finding(measure, effects[measure])}.",
         details=details,

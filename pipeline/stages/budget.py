@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pipeline.orchestration.devices import Devices
 
 CHOOSING_SHARE = 0.3  # for search and confirm; the final model gains more from the rest
-MOST_CONFIRMING = 0.4  # of what the search leaves; above it there is no confirm stage
+MOST_CONFIRMING = 0.5  # of what the search leaves
 OVERRUN = 0.15  # of the time, that the search's last trials may borrow from the final stage
 MOST_FINAL_EPOCHS = 1_000  # more add nothing, so the search gets the time instead
 SCORING = 1 / 3  # what scoring an image costs, beside training on it
@@ -76,19 +76,22 @@ class Budget:
     ) -> float:
         """For the confirm and final stages: their parts of `shared`, or less if that will do."""
         choosing = choosing_share(self._options) * shared
-        confirming = choosing / 2 if self._options.confirm else 0
+        seeds = self._options.confirm
+        confirming = choosing / 2 if seeds else 0
         final = max(shared - choosing, self._final_floor)
         if leader:
             images = (plan.data.train + plan.data.val) * self.most_final_epochs
-            confirming = min(confirming, self._confirming(leader, plan, devices))
+            confirming = min(confirming, self._confirming(seeds, leader, plan, devices))
             final = min(final, seconds_for(leader, images) / devices.lanes)
         return confirming + final
 
-    def can_confirm(self, leader: Trial, plan: Plan, devices: "Devices") -> bool:
+    def confirm_seeds(self, leader: Trial, plan: Plan, devices: "Devices") -> int:
+        """As many of --confirm as fit. A verdict takes two, so one is none."""
         exam = seconds_for(leader, SCORING * plan.data.test) / devices.lanes
         share = 1 if self._options.final_epochs == 0 else MOST_CONFIRMING
         room = min(share * (self.left - self._later_overhead - exam), self._spare - exam)
-        return self._confirming(leader, plan, devices) <= room
+        counts = range(self._options.confirm, 1, -1)
+        return next((n for n in counts if self._confirming(n, leader, plan, devices) <= room), 0)
 
     def could_lengthen(self, final: Trial) -> bool:
         """Judged by the journal and not by the clock, so the same command decides the same."""
@@ -109,9 +112,10 @@ class Budget:
         """Beyond what the final model must have."""
         return self.left - self._later_overhead - self._final_floor
 
-    def _confirming(self, leader: Trial, plan: Plan, devices: "Devices") -> float:
+    @staticmethod
+    def _confirming(seeds: int, leader: Trial, plan: Plan, devices: "Devices") -> float:
         """The leader was timed on a busy device. Lanes that stay empty speed up the others."""
         tested = min(plan.eval_size or math.inf, plan.data.test)  # clean, and stressed
         each = leader.metrics["seconds"] + seconds_for(leader, 2 * SCORING * tested)
         cards = devices.capacity() // devices.lanes or 1
-        return math.ceil(2 * self._options.confirm / cards) / devices.lanes * each
+        return math.ceil(2 * seeds / cards) / devices.lanes * each

@@ -21,15 +21,15 @@ class Pair:
 def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
     """Returns the winner, and the pair if it was trained to the end."""
     plan, journal = session.plan, session.journal
-    control = _control(session, leader)
-    seeds = [plan.seed + 1 + index for index in range(session.options.confirm)]
-    if seeds and not control and set(plan.space.values_of("drop_type")) != {"none"}:
-        session.display.say("There is no verdict: no trial with dropping has a score to go by.")
-    if not (control and seeds):
+    if not session.options.confirm:
+        return leader, None
+    if not (control := _control(session, leader)):
+        if set(plan.space.values_of("drop_type")) != {"none"}:
+            session.display.say("There is no verdict: no trial with dropping has a score to go by.")
         return leader, None
     jobs = [
-        plan.job(params).model_copy(update={"seed": seed, "test": True})
-        for seed in seeds
+        plan.job(params).model_copy(update={"seed": plan.seed + 1 + index, "test": True})
+        for index in range(session.options.confirm)
         for params in (leader.params, control)
     ]
     earlier = {
@@ -37,7 +37,9 @@ def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
         for trial in journal.trials("confirm")
         if trial.outcome not in ("interrupted", "failed") and not session.folder.is_damaged(trial)
     }
-    if not earlier.keys() >= set(jobs) and not _has_time(session, leader):
+    if not earlier.keys() >= set(jobs):
+        jobs = jobs[: 2 * _affordable_seeds(session, leader)]
+    if not jobs:
         session.display.say("--time is too short for the confirm stage, so there is no verdict.")
         return leader, None
 
@@ -70,15 +72,15 @@ def _control(session: Session, leader: Trial) -> Params | None:
     return None
 
 
-def _has_time(session: Session, leader: Trial) -> bool:
-    """A refusal is noted, so that the same command decides the same again."""
+def _affordable_seeds(session: Session, leader: Trial) -> int:
+    """The answer is noted, so that the same command decides the same again."""
     options, journal = session.options, session.journal
-    if not options.time or leader.outcome != "completed":
-        return leader.outcome == "completed"
-    question = [leader.number, options.confirm, options.time]
-    if journal.note("no_time_to_confirm") == question:
-        return False
-    if not session.budget.can_confirm(leader, session.plan, session.devices):
-        journal.set_note("no_time_to_confirm", question)
-        return False
-    return True
+    if leader.outcome != "completed":
+        return 0
+    if not options.time:
+        return options.confirm
+    question = f"seeds/{leader.number}/{options.confirm}/{options.time}"
+    if journal.note(question) is None:
+        seeds = session.budget.confirm_seeds(leader, session.plan, session.devices)
+        journal.set_note(question, seeds)
+    return journal.note(question)

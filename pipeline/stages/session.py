@@ -63,7 +63,7 @@ class Session:
 
     def images_a_second(self, job: Job) -> float:
         """Measured, with a device to itself."""
-        seconds = min(max(self.budget.left / 150, 0.5), 5)
+        seconds = min(max(self.budget.left / 80, 0.8), 5)
         return self._all_devices.call("images_a_second", job, seconds)
 
     def run(self, stage: Stage, policy: Policy, trials: int, threads: int = 1) -> None:

@@ -52,8 +52,8 @@ def test_no_stage_takes_the_time_that_the_last_final_model_had(rerun, seconds):
     policy, budget = SearchPolicy(session, 100, extends=True), session.budget
     spare = seconds - CHOOSING - FINAL
     assert budget.for_searching(policy.shared, policy.later, borrowing=1) < spare
-    confirms = budget.can_confirm(session.journal.trials()[0], session.plan, session.devices)
-    assert confirms == (spare > 70)  # three rounds of 20 s, and the stages' starts
+    seeds = budget.confirm_seeds(session.journal.trials()[0], session.plan, session.devices)
+    assert seeds == (3 if spare > 70 else 2 if spare > 48 else 0)  # 20 s a seed, and the starts
 
 
 @pytest.mark.parametrize(("seconds", "stands"), [(300, True), (610, True), (700, False)])
