@@ -63,8 +63,9 @@ def drive(
         display.say(*texts.about_plan(session.plan, folder))
         display.follow(session.plan, journal, lambda: budget.left)
         tracker = Tracker(uri, folder, session.plan, journal, display.say)
-        stages = _final_stage if start and start.spoils_validation(data) else _all_stages
-        return _tracked(session, tracker, stages)
+        begun = journal.trials()  # a folder goes on as it began
+        is_final = begun[0].stage == "final" if begun else start and start.spoils_validation(data)
+        return _tracked(session, tracker, _final_stage if is_final else _all_stages)
 
 
 def _tracked(session: Session, tracker: Tracker, stages: Callable[[Session], Summary]) -> Summary:

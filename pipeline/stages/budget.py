@@ -44,8 +44,8 @@ class Budget:
         )
         # A new final model replaces the last one, so it must not get less time than that had.
         finals = [trial for trial in journal.trials("final") if trial.outcome == "completed"]
-        is_timed = options.time and options.final_epochs is None
-        self._final_floor = finals[-1].metrics["seconds"] if finals and is_timed else 0.0
+        is_replaced = finals and options.final_epochs in (None, finals[-1].origin.get("epochs"))
+        self._final_floor = finals[-1].metrics["seconds"] if is_replaced else 0.0
 
     @property
     def left(self) -> float:
@@ -68,7 +68,8 @@ class Budget:
 
         `borrowing` is how much of the overrun it takes from them, from 0 to 1.
         """
-        borrowed = borrowing * OVERRUN * shared if self._options.final_epochs is None else 0
+        may_borrow = self._options.final_epochs is None and not self._final_floor
+        borrowed = borrowing * OVERRUN * shared if may_borrow else 0
         return min(self.left - self._later_overhead - later + borrowed, self._spare)
 
     def needed_later(
@@ -92,11 +93,6 @@ class Budget:
         room = min(share * (self.left - self._later_overhead - exam), self._spare - exam)
         counts = range(self._options.confirm, 1, -1)
         return next((n for n in counts if self._confirming(n, leader, plan, devices) <= room), 0)
-
-    def could_lengthen(self, final: Trial) -> bool:
-        """Judged by the journal and not by the clock, so the same command decides the same."""
-        left = self._whole - self._journal.note("seconds", 0.0)
-        return left > 1.1 * final.metrics["seconds"] + 3 * STAGE_SECONDS + CLOSING_SECONDS
 
     def final_images(self, images_a_second: float, plan: Plan) -> float:
         """That a final model can train on, with time left for its test score."""

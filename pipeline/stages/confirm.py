@@ -1,6 +1,7 @@
 """The second stage: the leader and its matched control are trained again, on fresh seeds."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 from statistics import fmean
 
 from pipeline.record.trial import Trial, ranked
@@ -38,7 +39,8 @@ def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
         if trial.outcome not in ("interrupted", "failed") and not session.folder.is_damaged(trial)
     }
     if not earlier.keys() >= set(jobs):
-        jobs = jobs[: 2 * _affordable_seeds(session, leader)]
+        begun = len(list(takewhile(lambda job: job in earlier, jobs))) // 2  # seeds that stay
+        jobs = jobs[: 2 * max(_affordable_seeds(session, leader), begun if begun > 1 else 0)]
     if not jobs:
         session.display.say("--time is too short for the confirm stage, so there is no verdict.")
         return leader, None
@@ -79,6 +81,8 @@ def _affordable_seeds(session: Session, leader: Trial) -> int:
         return 0
     if not options.time:
         return options.confirm
+    if journal.note("no_time_to_confirm") == [leader.number, options.confirm, options.time]:
+        return 0  # as release 0.1 stored it
     question = f"seeds/{leader.number}/{options.confirm}/{options.time}"
     if journal.note(question) is None:
         seeds = session.budget.confirm_seeds(leader, session.plan, session.devices)

@@ -17,11 +17,9 @@ SAFETY = 0.97  # of the measured speed: a long run warms the device up
 
 def final(session: Session, winner: Trial) -> Trial:
     """Returns the trial whose weights are the result, scored on the test split."""
-    options, journal = session.options, session.journal
-    if options.final_epochs == 0:
+    if session.options.final_epochs == 0:
         return _score_on_test(session, winner)
-    asked = {"winner": winner.number, "epochs": options.final_epochs, "time": options.time or 0}
-    model = _reusable(session, winner) or journal.begin("final", _job(session, winner), asked)
+    model = _final_trial(session, winner)
     advice = "Give another --final-epochs; 0 keeps the best trial's weights."
     return _score_on_test(session, _train_to_end(session, model, advice))
 
@@ -58,24 +56,29 @@ def _score_on_test(session: Session, model: Trial) -> Trial:
     return session.journal.add_test_scores(model, scores)
 
 
-def _reusable(session: Session, winner: Trial) -> Trial | None:
-    """The newest final trial, unless it has failed, or the command asks for another."""
-    options, finals = session.options, session.journal.trials("final")
-    if not finals or finals[-1].outcome not in ("running", "completed"):
-        return None
-    newest, asked = finals[-1], finals[-1].origin
-    if asked["winner"] != winner.number:
-        return None
-    has_more_time = (options.time or 0) > asked["time"]
-    if options.final_epochs is not None:
-        is_that_long = options.final_epochs == newest.job.epochs and not newest.job.epoch_size
-        is_as_asked = options.final_epochs == asked["epochs"] and not has_more_time
-        return newest if is_that_long or is_as_asked else None
-    if has_more_time and (newest.outcome == "running" or session.budget.could_lengthen(newest)):
-        return None
-    if has_more_time:
-        session.display.say("--time is too short for a longer final model, so the last one stands.")
-    return newest
+def _final_trial(session: Session, winner: Trial) -> Trial:
+    """The winner's newest final trial, unless it has failed or the command asks for more."""
+    options, journal, plan = session.options, session.journal, session.plan
+    asked = {"winner": winner.number, "epochs": options.final_epochs, "time": options.time or 0}
+    last = next(reversed(journal.trials("final")), None)
+    is_sound = last and last.outcome in ("running", "completed")
+    if not (last and is_sound and last.origin["winner"] == winner.number):
+        return journal.begin("final", _job(session, winner), asked)
+    if options.final_epochs == last.job.epochs and not last.job.epoch_size:
+        return last
+    if options.final_epochs not in (None, last.origin["epochs"]):
+        return journal.begin("final", _job(session, winner), asked)
+
+    outlasted = f"outlasted/{last.number}"  # the most --time that gave no longer model
+    if (options.time or 0) <= journal.note(outlasted, last.origin["time"]):
+        return last
+    job, images = _job(session, winner), plan.data.train + plan.data.val
+    new, old = (each.epochs * (each.epoch_size or images) for each in (job, last.job))
+    if new > old:
+        return journal.begin("final", job, asked)
+    journal.set_note(outlasted, options.time)
+    session.display.say("--time is too short for a longer final model, so the last one stands.")
+    return last
 
 
 def _job(session: Session, winner: Trial) -> Job:

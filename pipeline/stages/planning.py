@@ -31,7 +31,7 @@ def make_plan(
     defaults = suited_size(images, height * width, gpu, pace.images if pace else math.inf)
     fine = gpu and (not pace or pace.images >= FINE_EPOCHS * images)
     if not data.classes:
-        defaults |= suited_denoising(defaults["batch_size"], height * width)
+        defaults |= suited_denoising(defaults["batch_size"], height * width, gpu)
         if math.prod(data.shape) / 64 > MOST_DENOISED:
             defaults["patch_size"], fine = patch_sizes_near(data.shape, 256)[0], True
     schedule = choose_schedule(options, data, defaults["batch_size"], gpu, pace)

@@ -22,9 +22,9 @@ def suited_size(images: int, pixels: int, gpu: bool, affordable: float) -> dict[
     return {"dim": dim, "batch_size": 2 ** int(math.log2(max(wanted, 8)))}
 
 
-def suited_denoising(batch_size: int, pixels: int) -> dict[str, Any]:
+def suited_denoising(batch_size: int, pixels: int, gpu: bool) -> dict[str, Any]:
     """Every pixel is a target, so a step needs no more of them than it has at 32x32."""
-    enough = 2 ** int(math.log2(max(batch_size * 32**2 / pixels, 4)))
+    enough = 2 ** int(math.log2(max(batch_size * 32**2 / pixels, 32 if gpu else 4)))
     recipe = {"augment": "crop", "weight_decay": 0.05, "label_smoothing": 0.0}
     return recipe | {"batch_size": min(batch_size, enough)}
 
