@@ -1,6 +1,6 @@
 """Test accuracy under --time, with no other flag, beside a published figure.
 
-python -m benchmarks.accuracy --data PATH --time 2m --published 93.58
+python -m benchmarks.accuracy --data PATH --time 2m [--published PERCENT]
 """
 
 import argparse
