@@ -69,8 +69,9 @@ def judge(plan: Plan, folder: Folder, dropping: list[Trial], plain: list[Trial])
     cost_ratio = costs(plan, dropping[0])["train_flops"] / costs(plan, plain[0])["train_flops"]
     details = [_detail(name, effects[name]) for name in effects if name != "robust"]
     details.append(f"Training cost: {cost_ratio:.2f} times the FLOPs.")
-    scored = f"{len(ours[0][measure]):,} of the {plan.data.test:,} test images"
-    details.append(f"From {len(plain)} seeds a side, on {scored}.")
+    scored, whole = len(ours[0][measure]), plan.data.test
+    images = f"{scored:,} of the {whole:,}" if scored < whole else f"all {whole:,}"
+    details.append(f"From {len(plain)} seeds a side, on {images} test images.")
     return Verdict(
         sentence=f"{opening}, dropping ({setting}) {_finding(measure, effects[measure])}.",
         details=details,

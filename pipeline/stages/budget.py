@@ -94,10 +94,13 @@ class Budget:
         counts = range(self._options.confirm, 1, -1)
         return next((n for n in counts if self._confirming(n, leader, plan, devices) <= room), 0)
 
-    def final_images(self, images_a_second: float, plan: Plan) -> float:
+    def final_images(self, images_a_second: float, plan: Plan, is_new_winner: bool) -> float:
         """That a final model can train on, with time left for its test score."""
         seconds = self.left - STAGE_SECONDS - CLOSING_SECONDS
-        return images_a_second * seconds - SCORING * plan.data.test
+        images = images_a_second * seconds - SCORING * plan.data.test
+        # A new winner's model must replace the last one, so it would rather be late than short.
+        floor = min(self._final_floor, self._whole) if is_new_winner else 0
+        return max(images, images_a_second * floor)
 
     @property
     def _spent(self) -> float:

@@ -100,14 +100,17 @@ def _job(session: Session, winner: Trial) -> Job:
             threads=threads,
         )
 
+    finals = session.journal.trials("final")
     if not options.time:  # more trials never shorten the model that a search already had
-        earlier = [trial.job.epochs for trial in session.journal.trials("final")]
+        earlier = [trial.job.epochs for trial in finals]
         return job_for(options.final_epochs or max([LONGER * winner.job.epochs, *earlier[-1:]]))
 
     budget, most = session.budget, session.budget.most_final_epochs
     guess = budget.left / seconds_for(winner, images)
     speed = SAFETY * session.images_a_second(job_for(min(max(guess, 1), most)))
-    passes = min(max(budget.final_images(speed, plan), winner.metrics["images"]) / images, most)
+    is_new = all(each.origin["winner"] != winner.number for each in finals[-1:])
+    affordable = budget.final_images(speed, plan, is_new)
+    passes = min(max(affordable, winner.metrics["images"]) / images, most)
     if passes < (options.final_epochs or 0):
         session.display.say(f"--time leaves room for {passes:.3g} of the {most} final epochs.")
     return job_for(passes)

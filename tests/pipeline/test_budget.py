@@ -1,6 +1,7 @@
 """What a larger --time does to a finished search, on a made-up record and with no training."""
 
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -65,6 +66,13 @@ def test_a_final_model_is_replaced_only_by_a_longer_one(rerun, seconds, stands):
     assert (_final_trial(session, leader) == final) == stands
     session.images_a_second = None  # the same command measures nothing again
     assert _final_trial(session, leader) == session.journal.trials()[-1]
+
+
+def test_a_new_winners_model_gets_as_long_as_the_one_that_it_replaces(rerun):
+    session = rerun(500)
+    leader, final = session.journal.trials()
+    winner = replace(leader, number=7)
+    assert _final_trial(session, winner).job.epochs == final.job.epochs
 
 
 def test_a_verdict_from_fewer_seeds_outlives_another_time(rerun):
