@@ -125,8 +125,7 @@ def our_speed(side: int, params: Params, seconds: float) -> tuple[int, float]:
     """On as many lanes as a search would choose."""
     engine = Engine(noise_images(side, image_count(side, params)), Backend.best(gpu=True))
     job = Job(params=params, epochs=10_000, refit=True)
-    useful = suited_lanes(params, cost_of(params, (side, side, 3), 10))
-    lanes = min(useful, int(1 / max(engine.need(job), 1e-6)))
+    lanes = suited_lanes(params, cost_of(params, (side, side, 3), 10), engine.need(job))
     return lanes, steady_speed(job, engine.data, engine.backend, lanes, seconds)
 
 

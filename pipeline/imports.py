@@ -1,4 +1,4 @@
-"""Start-up is mostly imports, in the driver and in each stage's new processes."""
+"""Importing torch is most of the start-up of `predict`, and of each stage's new processes."""
 
 import gc
 from collections.abc import Iterator

@@ -56,8 +56,7 @@ class Devices:
         """Decide how many trials like `job` share a card. Each core runs one."""
         self.most_trials = None if self.gpu else wanted
         if self.gpu:
-            useful = suited_lanes(job.params, cost)
-            self.lanes = wanted or min(useful, int(1 / max(self.call("need", job), 1e-6)))
+            self.lanes = wanted or suited_lanes(job.params, cost, self.call("need", job))
 
     def capacity(self) -> int:
         """Trials at once. On a cluster a few more wait, since that is what makes it grow."""

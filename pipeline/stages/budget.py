@@ -63,7 +63,7 @@ class Budget:
         seconds = self.left if anew else self.left + self._earlier
         return max(seconds - STAGE_SECONDS - self._later_overhead, seconds / 4, 1)
 
-    def for_searching(self, shared: float, later: float, borrowing: float = 0) -> float:
+    def for_searching(self, shared: float, later: float, borrowing: float) -> float:
         """What the search may still use, if `later` stages need that much of `shared`.
 
         `borrowing` is how much of the overrun it takes from them, from 0 to 1.

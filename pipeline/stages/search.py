@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from pipeline.errors import SearchFailed
-from pipeline.record.trial import Trial, leader_of, ranked, tally
+from pipeline.record.trial import Trial, leader_of, tally
 from pipeline.stages.asha import Asha
 from pipeline.stages.policy import Policy
 from pipeline.stages.proposer import Proposer
@@ -100,8 +100,7 @@ class SearchPolicy(Policy):
     def _needed_later(self) -> float:
         if not self.session.options.time:
             return 0
-        completed = ranked(trial for trial in self.ended if trial.outcome == "completed")
-        leader = completed[0] if completed else None
+        leader = leader_of(trial for trial in self.ended if trial.outcome == "completed")
         return self.budget.needed_later(self.shared, leader, self.session.plan, self.devices)
 
 

@@ -65,8 +65,9 @@ def patch_costs(plan: Plan) -> Table:
     """Of the first trial's model at each patch size."""
     searched, tokens = plan.space.values_of("patch_size"), tokens_by_patch_size(plan.data.shape)
     sizes = {*searched, *(n for n in USUAL_PATCHES if 1 < tokens.get(n, 0) <= MOST_TOKENS)}
+    first = plan.baseline.params
     by_size = {
-        size: plan.cost(plan.baseline.params.model_copy(update={"patch_size": size}))
+        size: plan.cost(first.model_copy(update={"patch_size": size}))
         for size in sorted(sizes, reverse=True)
     }
     unit = by_size[max(sizes & set(USUAL_PATCHES) or sizes)]

@@ -29,9 +29,9 @@ def rerun(digits, tmp_path):
         journal.finish(trial, "completed")
     journal.set_note("seconds", CHOOSING)
 
-    def session(seconds, **flags):
+    def session(seconds):
         return SimpleNamespace(
-            options=(options := Options(time=seconds, **flags)),
+            options=(options := Options(time=seconds)),
             plan=plan,
             journal=journal,
             budget=Budget(options, journal, time.monotonic()),

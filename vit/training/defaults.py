@@ -29,9 +29,13 @@ def suited_denoising(batch_size: int, pixels: int, gpu: bool) -> dict[str, Any]:
     return recipe | {"batch_size": min(batch_size, enough)}
 
 
-def suited_lanes(params: Params, cost: Cost) -> int:
-    """Trials that it takes to keep a large card busy. Small steps leave more gaps to fill."""
-    return 8 if cost.train_flops * params.batch_size < 2e11 else 4
+def suited_lanes(params: Params, cost: Cost, need: float = 0) -> int:
+    """Trials that it takes to keep a large card busy, if each has room for its `need` of memory.
+
+    Small steps leave more gaps to fill.
+    """
+    useful = 8 if cost.train_flops * params.batch_size < 2e11 else 4
+    return min(useful, int(1 / max(need, 1e-6)))
 
 
 def suited_threads(params: Params, cost: Cost, cores: int) -> int:
