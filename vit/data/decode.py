@@ -1,15 +1,21 @@
 """The one decoder, shared by training and prediction so that both see the same pixels."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 
+from vit.data import tiff
+from vit.data.orientation import upright, upright_size
 from vit.errors import InputError
 
 Pixels = NDArray[np.uint8]
@@ -34,10 +40,11 @@ def decode(picture: Picture, shape: Shape) -> Pixels:
     if isinstance(picture, np.ndarray):
         return picture if picture.shape == shape else _fit(_on_white(as_image(picture)), shape)
     with _opened(picture) as image:
+        if isinstance(image, TiffImageFile):
+            tiff.check_whole(image, pages=tiff.seek_picture(image))
         side = 2 * max(shape[:2])
         image.draft(None, (side, side))  # a large JPEG decodes at down to 1/8 scale, much faster
-        ImageOps.exif_transpose(image, in_place=True)
-        return _fit(_on_white(_eight_bit(image)), shape)
+        return _fit(_on_white(_eight_bit(upright(image))), shape)
 
 
 def as_image(pixels: Pixels) -> Image.Image:
@@ -49,27 +56,52 @@ def native_shape(picture: Picture) -> Shape:
     if isinstance(picture, np.ndarray):
         return picture.shape[0], picture.shape[1], 1 if picture.shape[2] == 1 else 3
     with _opened(picture) as image:
-        width, height = image.size
-        # Asking a PNG that has no EXIF block for one would decode it.
-        if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
-            width, height = height, width
+        if isinstance(image, TiffImageFile):
+            # Only `decode` refuses a stack: a file of unknown ending that fails here is no image.
+            tiff.seek_picture(image)
+        width, height = upright_size(image)
         return height, width, 1 if Image.getmodebase(image.mode) == "L" else 3
 
 
 @contextmanager
 def _opened(file: Path | bytes) -> Iterator[Image.Image]:
     name = "the image" if isinstance(file, bytes) else str(file)
-    stream = io.BytesIO(file) if isinstance(file, bytes) else file
     try:
-        # Pillow warns of odd metadata and of large images; it raises on what matters.
-        with warnings.catch_warnings(action="ignore"), Image.open(stream, formats=FORMATS) as image:
+        with (
+            # Given a path, Pillow maps the file, and before 13.1 that garbles a rotated TIFF.
+            io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream,
+            # Pillow warns of odd metadata and of large images; it raises on what matters.
+            warnings.catch_warnings(action="ignore"),
+            _identify(stream) as image,
+        ):
             yield image
-    except UnidentifiedImageError as error:
-        cause = "it is not a JPEG, PNG, WebP, BMP, TIFF, GIF or PPM image"
-        raise UnreadableImage(name, cause) from error
     except Exception as error:  # damaged files raise anything from OSError to SyntaxError
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise UnreadableImage(name, cause) from error
+
+
+def _identify(stream: IO[bytes]) -> Image.Image:
+    try:
+        return Image.open(stream, formats=FORMATS)
+    except UnidentifiedImageError as error:
+        with suppress(UnidentifiedImageError):
+            return _jpeg_past_its_exif(stream)
+        unknown = "it is not a JPEG, PNG, WebP, BMP, TIFF, GIF or PPM image"
+        raise ValueError(tiff.why_unopened(stream) or unknown) from error
+
+
+def _jpeg_past_its_exif(stream: IO[bytes]) -> Image.Image:
+    """Pillow looks for the resolution in a JPEG's EXIF, and some odd entries make it give up."""
+    stream.seek(0)
+    if stream.read(2) != b"\xff\xd8":
+        raise UnidentifiedImageError
+    stream.seek(0)
+    # Under another name, Pillow keeps the segment and does not look into it.
+    renamed = re.sub(rb"(?s)(?<=\xff\xe1..)Exif\0\0", b"Skip\0\0", stream.read())
+    image = Image.open(io.BytesIO(renamed), formats=["JPEG"])
+    assert isinstance(image, JpegImageFile)
+    image.info["exif"] = b"".join(data[6:] for _, data in image.applist if data[:6] == b"Skip\0\0")
+    return image
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
@@ -81,7 +113,10 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     values, white = np.asarray(image), 1 if image.mode == "F" else 65535
     if not 0 <= values.min() <= values.max() <= white:
         raise ValueError(f"its values run from {values.min()} to {values.max()}, not 0 to {white}")
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    grey = np.rint(values * (255 / white)).astype(np.uint8)
+    if isinstance(image, TiffImageFile) and tiff.white_is_zero(image):
+        grey = 255 - grey  # Pillow does this itself only up to 8 bits
+    return Image.fromarray(grey)
 
 
 def _on_white(image: Image.Image) -> Image.Image:
