@@ -13,7 +13,7 @@ import numpy as np
 from vit.data.decode import Pixels
 from vit.errors import InputError
 
-VERSION = 1  # raise it whenever the same files would be read differently
+VERSION = 2  # raise it whenever the same files would be read differently
 IMAGES = "images.npy"
 
 
