@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: search test test-cluster lint soak
+.PHONY: search test test-cluster test-lowest lint soak
 
 search: .venv/installed  ## A search on the digits, or on ARGS="--data PATH"
 	$(BIN)/python -m pipeline.search $(ARGS)
@@ -12,6 +12,9 @@ test: .venv/installed-dev
 test-cluster: .venv/cluster/installed  ## Real Ray, Slurm, MLflow and PostgreSQL; as root on Debian
 	tests/cluster/live/install.sh
 	tests/cluster/live/isolated.sh .venv/cluster/bin/python -m pytest tests/cluster/live $(ARGS)
+
+test-lowest: .venv/lowest/installed  ## The tests, on the lowest versions that pyproject.toml allows
+	PYTHONPATH="$$PWD" .venv/lowest/bin/python -m pytest $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -34,8 +37,17 @@ $(BIN)/pip:
 	touch .venv/installed $@
 
 # What a node has: .venv's libraries and the image's extras, but not this package, which is shipped.
-.venv/cluster/installed: .venv/installed-dev
+.venv/cluster/installed: Makefile .venv/installed-dev
 	$(BIN)/python -m venv .venv/cluster
 	cd .venv && for lib in lib/python*/site-packages; do echo "$$PWD/$$lib" > cluster/$$lib/base.pth; done
-	.venv/cluster/bin/pip install --quiet 'ray[default]' psycopg2-binary
+	.venv/cluster/bin/pip install --quiet 'ray[default]' 'psycopg[binary]' psycopg2-binary
+	touch $@
+
+# The dev tools have no bounds, so they come second, at any version that fits.
+.venv/lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv/lowest
+	.venv/lowest/bin/pip install --quiet uv
+	.venv/lowest/bin/python -m uv pip install --quiet --resolution lowest-direct -r pyproject.toml
+	.venv/lowest/bin/pip freeze > .venv/lowest/pins.txt
+	.venv/lowest/bin/python -m uv pip install --quiet -r pyproject.toml --extra dev -c .venv/lowest/pins.txt
 	touch $@

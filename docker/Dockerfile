@@ -7,10 +7,11 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 # Dependencies first, so that a change of the source rebuilds only the small layers after them.
+# psycopg serves postgresql://, and psycopg2 serves postgresql+psycopg2://.
 WORKDIR /opt/vit-search
 COPY pyproject.toml .
 RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > requirements.txt \
-    && pip install --no-cache-dir -r requirements.txt 'ray[default]' psycopg2-binary
+    && pip install --no-cache-dir -r requirements.txt 'ray[default]' 'psycopg[binary]' psycopg2-binary
 
 COPY README.md .
 COPY vit vit

@@ -35,7 +35,7 @@ services:
       - --host=0.0.0.0
       - --port=5000
       - --workers=1
-      - --backend-store-uri=postgresql+psycopg2://mlflow@postgres/mlflow
+      - --backend-store-uri=postgresql://mlflow@postgres/mlflow
       - --artifacts-destination=/artifacts
       - --allowed-hosts=mlflow:5000,localhost:*,127.0.0.1:* # replaces the defaults, which lack the first
     environment:

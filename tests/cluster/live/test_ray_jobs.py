@@ -1,12 +1,15 @@
 """A head and workers with a token, MLflow on PostgreSQL, and searches through the Jobs API."""
 
 import json
+import re
 from collections import Counter
 from contextlib import ExitStack
 
 import pytest
 import requests
+import sqlalchemy
 
+from pipeline.version import ROOT
 from tests.cluster.live.bed import FLAGS, kill, submitter
 from tests.cluster.live.compose import SECRETS, Cluster, config
 from tests.cluster.test_large_data import STORE_BYTES, large_set
@@ -50,6 +53,15 @@ def test_compose_needs_its_secrets_and_publishes_on_loopback_only():
     services = json.loads(config("compose.gpu.yaml").stdout)["services"]
     ports = [port for service in services.values() for port in service.get("ports", [])]
     assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 2
+
+
+@pytest.mark.parametrize("scheme", ["postgresql", "postgresql+psycopg2"])
+def test_the_images_drivers_reach_postgresql(cluster, scheme):
+    [extras] = re.findall(r"'ray\[default\]'.*", (ROOT / "docker/Dockerfile").read_text())
+    assert f"{extras}\n" in (ROOT / "Makefile").read_text()  # so they are the ones installed here
+    uri = f"{scheme}://mlflow:{SECRETS['POSTGRES_PASSWORD']}@postgres/mlflow"
+    with sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect() as database:
+        assert "Default" in database.exec_driver_sql("SELECT name FROM experiments").scalars().all()
 
 
 def test_a_search_waits_for_gpus_takes_those_that_join_and_outlives_a_node(cluster, shop):
