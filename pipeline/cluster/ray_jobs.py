@@ -1,12 +1,12 @@
 """Submits to a running cluster through the Ray Jobs API."""
 
-import asyncio
 import json
 import logging
 import os
 import shlex
 import shutil
 import tempfile
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from ray.job_submission import JobSubmissionClient
 
 STOP_SECONDS = 30  # for a stopped job to checkpoint; Ray's own limit is 3
+POLL_SECONDS = 1.0
+ANSWER_SECONDS = 30.0  # a proxy can hold a request for ever
+OUTAGE_SECONDS = 120.0  # of failed polls in a row
 
 
 class RayJobs(Target):
@@ -69,10 +72,7 @@ class RayJobs(Target):
         if self.detach:
             print(job)
             return 0
-        try:
-            return asyncio.run(_follow(client, job))
-        except (RuntimeError, OSError) as error:
-            raise SearchFailed(f"Lost sight of the job, which may still run: {error}") from None
+        return _follow(client, job)
 
     def _job(self, parcel: Parcel, working_dir: object) -> dict[str, Any]:
         search = shlex.join(["python", *SEARCH, "--address", "auto", *parcel.flags()])
@@ -113,14 +113,34 @@ class RayJobs(Target):
             ) from None
 
 
-async def _follow(client: "JobSubmissionClient", job: str) -> int:
-    async for lines in client.tail_job_logs(job):
-        print(lines, end="", flush=True)
-    while not (info := client.get_job_info(job)).status.is_terminal():
-        await asyncio.sleep(1)
-    if info.status == "STOPPED":
+def _follow(client: "JobSubmissionClient", job: str) -> int:
+    """Polls, because Ray's own tail needs a WebSocket, which many proxies refuse."""
+    printed = 0
+    while True:
+        info = _poll(client, job)  # before the log, so that an ended job's log is whole
+        news = _poll(client, f"{job}/logs")["logs"][printed:]
+        print(news, end="", flush=True)
+        printed += len(news)
+        if info["status"] in ("SUCCEEDED", "FAILED", "STOPPED"):
+            break
+        time.sleep(POLL_SECONDS)
+    if info["status"] == "STOPPED":
         note("The job was stopped. To go on, submit it again.")
         return 143
-    if (status := info.driver_exit_code) is None:
-        raise SearchFailed(f"The job ended without an exit status: {info.message}")
+    if (status := info["driver_exit_code"]) is None:
+        raise SearchFailed(f"The job ended without an exit status: {info['message']}")
     return status if status >= 0 else 128 - status
+
+
+def _poll(client: "JobSubmissionClient", path: str) -> dict[str, Any]:
+    give_up = time.monotonic() + OUTAGE_SECONDS
+    while True:
+        try:
+            # The client's public methods take no timeout.
+            answer = client._do_request("GET", f"/api/jobs/{path}", timeout=ANSWER_SECONDS)
+            answer.raise_for_status()
+            return answer.json()
+        except OSError as error:  # as all of requests' errors are
+            if time.monotonic() > give_up:
+                raise SearchFailed(f"Lost sight of the job, which may still run: {error}") from None
+        time.sleep(POLL_SECONDS)
