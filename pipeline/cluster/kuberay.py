@@ -19,6 +19,9 @@ IMAGE_FOLDERS = {
     Path("/", name) for name in ("", "bin", "etc", "home", "lib", "opt", "tmp", "usr", "var")
 }
 OBJECT = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"
+IMAGE_ID, MAX_ID = 1000, 2**31 - 1  # of users and groups; the limit is Kubernetes'
+# Another uid cannot write the image's home, and has no passwd entry for torch or MLflow to find.
+ANY_USER = {"HOME": "/tmp", "USER": "vit"}
 
 
 class KubeRay(NodeSize, Target):
@@ -36,6 +39,16 @@ class KubeRay(NodeSize, Target):
         title="DIR",
         description=f"Where pods mount it, and where relative paths start. By default {SHARED}, "
         "or the parent of an absolute --out that lies elsewhere.",
+    )
+    uid: int | None = Field(
+        None,
+        ge=0,
+        le=MAX_ID,
+        description="The user that pods run as, who must be able to write to the volume. By "
+        f"default the image's, {IMAGE_ID}.",
+    )
+    gid: int | None = Field(
+        None, ge=0, le=MAX_ID, description="Their group. By default the same number as the user."
     )
     name: str | None = Field(
         None,
@@ -73,6 +86,8 @@ class KubeRay(NodeSize, Target):
             entrypoint=_literal(shlex.join(words)),
             ray_version=version("ray"),
             environment=environment,
+            security=self._security(),
+            for_user={} if self.uid in (None, IMAGE_ID) else ANY_USER,
             for_driver=for_driver,
             space=parcel.space,
             spaces=SPACES,
@@ -92,6 +107,14 @@ class KubeRay(NodeSize, Target):
     def _name(self, parcel: Parcel) -> str:
         search = (parcel.options.model_dump(exclude={"tracking_uri"}), parcel.space)
         return self.name or f"vit-search-{hashlib.sha256(ascii(search).encode()).hexdigest()[:8]}"
+
+    def _security(self) -> dict[str, int]:
+        """Most ReadWriteMany volumes ignore fsGroup, so only the right user can write to them."""
+        if self.uid is None and self.gid is None:
+            return {"fsGroup": IMAGE_ID}
+        uid = IMAGE_ID if self.uid is None else self.uid
+        gid = uid if self.gid is None else self.gid
+        return {"runAsUser": uid, "runAsGroup": gid, "fsGroup": gid}
 
     def _mount(self, out: Path) -> Path:
         elsewhere = out.is_absolute() and not out.is_relative_to(SHARED)

@@ -142,8 +142,33 @@ def test_a_rayjob_scales_keeps_its_results_and_reports_to_nobody(dry_run):
     assert Path("ray_bootstrap_config.yaml").read_text() == "{}\n"
 
 
+@pytest.mark.parametrize(
+    ("flags", "uid", "gid"),
+    [
+        ("", None, None),
+        ("--uid 1234", 1234, 1234),
+        ("--uid 1234 --gid 0", 1234, 0),
+        ("--uid 0", 0, 0),
+        ("--gid 50", 1000, 50),
+    ],
+)
+def test_pods_run_as_the_chosen_user_with_a_home_and_a_name(flags, uid, gid, dry_run):
+    cluster = yaml.safe_load(dry_run("kuberay", *flags.split()))["spec"]["rayClusterSpec"]
+    groups = [cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]
+    pods = [group["template"]["spec"] for group in groups]
+    for security in (pod["securityContext"] for pod in pods):
+        assert (security.get("runAsUser"), security.get("runAsGroup")) == (uid, gid)
+        assert security["fsGroup"] == (1000 if gid is None else gid)
+    for container in (cluster["autoscalerOptions"], *(pod["containers"][0] for pod in pods)):
+        variables = {each["name"]: each["value"] for each in container["env"]}
+        expected = (None, None) if uid in (None, 1000) else ("/tmp", "vit")
+        assert (variables.get("HOME"), variables.get("USER")) == expected
+
+
 @pytest.mark.skipif("KUBERAY_CRD" not in os.environ, reason="needs ray.io_rayjobs.yaml")
-@pytest.mark.parametrize("flags", [[], ["--gpus", "0", "--secret", "s", "--namespace", "1"]])
+@pytest.mark.parametrize(
+    "flags", [[], ["--gpus", "0", "--secret", "s", "--namespace", "1"], ["--uid", "7"]]
+)
 def test_a_rayjob_fits_kuberays_schema(flags, dry_run):
     import jsonschema
 
@@ -186,6 +211,8 @@ def test_what_a_dry_run_prints_is_what_is_sent(target, tool, dry_run, program):
         ("slurm --partition a#b", "--partition is"),
         ("slurm --time-limit 1m", "--time-limit is"),
         ("kuberay --name My_Job", "--name is"),
+        ("kuberay --uid me", "--uid is"),
+        ("kuberay --gid 2147483648", "--gid is"),
         ("kuberay -- --out ../a", "lost with its pod"),
         ("kuberay -- --out /tmp/a", "Put --out under /shared"),
         ("kuberay --mount /v -- --out /w/a", "lost with its pod"),

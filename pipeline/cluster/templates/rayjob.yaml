@@ -5,6 +5,12 @@ metadata:
   namespace: {{ namespace | yaml }}
   {% endif %}
 {% endmacro %}
+{% macro env(variables) %}
+env:
+{%- for key, value in dict(environment.NO_REPORTS, **dict(for_user, **variables)).items() +%}
+  - {name: {{ key }}, value: {{ value | yaml }}}
+{%- endfor %}
+{% endmacro %}
 {% macro container(variables, resources) %}
 image: {{ image | yaml }}
 workingDir: {{ mount | yaml }}
@@ -13,16 +19,13 @@ securityContext:
 resources:
   requests: {{ resources | tojson }}
   limits: {{ resources | tojson }}
-env:
-{% for key, value in (environment.NO_REPORTS.items() | list) + (variables.items() | list) %}
-  - {name: {{ key }}, value: {{ value | yaml }}}
-{% endfor %}
+{{ env(variables) }}
 volumeMounts:
   - {name: shared, mountPath: {{ mount | yaml }}}
 {%- endmacro %}
 {% macro pod() %}
 restartPolicy: Never
-securityContext: {fsGroup: 1000, fsGroupChangePolicy: OnRootMismatch}
+securityContext: {{ dict(security, fsGroupChangePolicy="OnRootMismatch") | tojson }}
 volumes:
   - name: shared
     persistentVolumeClaim: {claimName: {{ volume | yaml }}}
@@ -47,7 +50,10 @@ spec:
     rayVersion: {{ ray_version | yaml }}
     authOptions: {mode: token}
     enableInTreeAutoscaling: true
-    autoscalerOptions: {version: v2, idleTimeoutSeconds: 60}
+    autoscalerOptions:
+      version: v2
+      idleTimeoutSeconds: 60
+      {{ env({}) | indent(6) }}
     headGroupSpec:
       rayStartParams: {num-cpus: "0", num-gpus: "0"} # it runs the driver, and no trial
       template:
