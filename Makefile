@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A search spends much of its time waiting for Ray, so two files of tests run at once.
+PARALLEL := --numprocesses 2 --dist loadfile
 
 .PHONY: search test test-cluster test-lowest lint soak
 
@@ -7,14 +9,14 @@ search: .venv/installed  ## A search on the digits, or on ARGS="--data PATH"
 	$(BIN)/python -m pipeline.search $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 test-cluster: .venv/cluster/installed  ## Real Ray, Slurm, MLflow and PostgreSQL; as root on Debian
 	tests/cluster/live/install.sh
 	tests/cluster/live/isolated.sh .venv/cluster/bin/python -m pytest tests/cluster/live $(ARGS)
 
 test-lowest: .venv/lowest/installed  ## The tests, on the lowest versions that pyproject.toml allows
-	PYTHONPATH="$$PWD" .venv/lowest/bin/python -m pytest $(ARGS)
+	PYTHONPATH="$$PWD" .venv/lowest/bin/python -m pytest $(PARALLEL) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

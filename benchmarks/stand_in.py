@@ -23,8 +23,8 @@ class Engine:
         self.tally = os.open(os.environ["TALLY"], os.O_WRONLY | os.O_APPEND)
         sys.modules.setdefault("torch", sys.modules[__name__])  # spares each worker the import
 
-    def describe(self) -> tuple[str, bool]:
-        return "stand-in", True
+    def describe(self) -> tuple[str, None]:
+        return "stand-in", None
 
     async def admit(self, *_: Any) -> bool:
         """The first trials wait for each other, or they would starve those that are starting."""

@@ -9,12 +9,14 @@ from pipeline.record.folder import Folder
 from pipeline.record.plan import DataFacts, Plan
 from search_spaces.schema import Request
 from vit.data import Dataset, load
+from vit.data.splits import Sampling
 from vit.errors import InputError
 
 
-def load_data(options: DataOptions) -> Dataset:
+def load_data(options: DataOptions, sampling: Sampling = "proportional") -> Dataset:
     flags = options.model_dump(include=set(DataOptions.model_fields))
-    data = load(flags.pop("data"), labelled=flags.pop("task") == "classify", **flags)
+    labelled = flags.pop("task") == "classify"
+    data = load(flags.pop("data"), labelled=labelled, sampling=sampling, **flags)
     if data.classes:
         return data
     halves = (0.5,) * data.shape[2]  # a denoiser's images lie in [-1, 1]

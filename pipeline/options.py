@@ -82,6 +82,12 @@ class RunOptions(DataOptions):
         title="URI",
         description="MLflow's store. By default MLFLOW_TRACKING_URI, else ./mlflow.db.",
     )
+    experiment: str | None = Field(
+        None,
+        title="NAME",
+        description="An MLflow experiment, which searches may share. By default "
+        "MLFLOW_EXPERIMENT_NAME, else one for this search alone.",
+    )
     address: str | None = Field(
         None, title="RAY", description="Join this Ray cluster instead of starting a private one."
     )

@@ -47,6 +47,8 @@ def predict(options: Options) -> Iterator[tuple[str, ...]]:
 
     predictor = load_for_use(model)
     classes = predictor.card.classes
+    if not classes:
+        _require_free_names(files, options.out)
     for first, paths, images in _batches(files, predictor, options.skip_unreadable):
         if not first:
             yield ("path", "label", "confidence") if classes else ("path", "noisy", "cleaned")
@@ -87,18 +89,29 @@ def _batches(
         first += len(batch)
 
 
+def _require_free_names(files: list[Path], out: Path) -> None:
+    """Only images that an earlier `predict` wrote may be replaced."""
+    from vit.data.outputs import WRITTEN_IMAGES, is_written_image
+
+    stems = {file.stem for file in files}
+    for path in out.iterdir() if out.is_dir() else ():
+        stem = path.stem.partition("-")[2].rpartition("-")[0]
+        if WRITTEN_IMAGES.fullmatch(path.name) and stem in stems and not is_written_image(path):
+            raise InputError(f"{path} would be overwritten. Move it, or give another --out.")
+
+
 def _denoise(
     predictor: "Predictor", first: int, paths: list[Path], images: "Pixels", options: Options
 ) -> Iterator[tuple[str, ...]]:
     """Writes what the model saw, and what it made of it."""
-    from vit.data.decode import as_image
+    from vit.data.outputs import write_image
 
     noisy, cleaned = predictor.denoise(images, NOISE * options.add_noise)
     options.out.mkdir(parents=True, exist_ok=True)
     for number, (path, *pair) in enumerate(zip(paths, noisy, cleaned, strict=True), first):
         names = [options.out / f"{number}-{path.stem}-{kind}.png" for kind in ("noisy", "cleaned")]
         for name, pixels in zip(names, pair, strict=True):
-            as_image(pixels).save(name)
+            write_image(pixels, name)
         yield str(path), *map(str, names)
 
 

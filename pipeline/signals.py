@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and SIGUSR1 stop a search in good order. A second one ends it at once."""
+"""Ctrl-C, SIGTERM, SIGUSR1 and SIGHUP stop a search in good order. A second Ctrl-C ends it."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ from types import FrameType
 
 from pipeline.errors import Interrupted
 
-STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 
 
 class Signals:
@@ -20,6 +20,8 @@ class Signals:
 
     def __enter__(self) -> "Signals":
         self._before = {number: signal.getsignal(number) for number in STOPPING}
+        if self._before[signal.SIGHUP] == signal.SIG_IGN:  # as under nohup
+            del self._before[signal.SIGHUP]
         self.listen()
         return self
 
@@ -29,7 +31,7 @@ class Signals:
 
     def listen(self) -> None:
         """Ray and Tune each put in their own handlers, so call this again after them."""
-        for number in STOPPING if self._can_listen else ():
+        for number in self._before if self._can_listen else ():
             signal.signal(number, self._handle)
 
     @contextmanager
@@ -51,3 +53,13 @@ class Signals:
             self.received = Interrupted(number)
             if not self._deferring:
                 raise self.received
+
+
+@contextmanager
+def children_outlive_hangups() -> Iterator[None]:
+    """A closing terminal signals its whole job, but workers must live to write checkpoints."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})  # children inherit this
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

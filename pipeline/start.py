@@ -54,5 +54,12 @@ class Start:
                 notes.append(f"Left out {images} that the --init model has trained on.")
         return replace(data, val=val, test=test, notes=tuple(notes))
 
+    def with_its_normalisation(self, data: Dataset) -> Dataset:
+        """A denoiser's is fixed, since its noise and its error are measured in it."""
+        card = ModelCard.read(self.model)
+        if not (data.classes and card.shape[2] == data.shape[2]):
+            return data
+        return replace(data, mean=card.mean, std=card.std)
+
     def _has_seen(self, data: Dataset, rows: Indices) -> np.ndarray:
         return np.logical_or(*np.isin(data.hashes[rows], self.seen).T)

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from vit.params import Architecture
 if TYPE_CHECKING:
     from pipeline.record.summary import Summary
     from search_spaces.schema import Request
+    from vit.data import Dataset
 
 # Saved weights fit only a model that agrees with them in these
 WEIGHT_SHAPING = Architecture.model_fields.keys() - {"dropout", "attn_dropout", "drop_path"}
@@ -36,6 +37,8 @@ class Options(flags.RunOptions):
 def train(options: Options) -> "Summary | None":
     launched = time.monotonic()
     from pipeline.driver import drive
+    from pipeline.inheritance import Parent
+    from pipeline.record.folder import Folder
     from search_spaces import read_space
 
     file = (
@@ -51,14 +54,20 @@ def train(options: Options) -> "Summary | None":
             raise InputError(f"{file}: {name} must be one value. pipeline.search tries several.")
     init = find_model(options.init) if options.init else None
     given = options.model_dump(exclude={"params", "init"}, exclude_unset=True)
-    settings = _inherited(file, given) | given
+    parent = Parent.of(file)
+    settings = (parent.flags("data" in given) if parent else {}) | given
     search = flags.Options(
         **settings, space=str(file), trials=1, confirm=0, final_epochs=0, no_pruning=True
     )
-    if init:
-        request = _fitting(request, init)
     out = search.out or Path("runs", _folder_name(search, bool(init)))
-    return drive(search.model_copy(update={"out": out}), request, launched, init)
+    stored = Folder(out).read_plan()
+
+    def request_for(data: "Dataset") -> "Request":
+        goes_on_whole = stored and stored.request.keys() >= request.keys()
+        own = request if goes_on_whole or not parent else parent.request_for(request, search, data)
+        return _fitting(own, init) if init else own
+
+    return drive(search.model_copy(update={"out": out}), request_for, launched, init)
 
 
 def _folder_name(search: flags.Options, has_init: bool) -> str:
@@ -67,17 +76,6 @@ def _folder_name(search: flags.Options, has_init: bool) -> str:
     size = f"-{search.image_size}px" if search.image_size else ""
     init = "-init" if has_init else ""
     return f"{Path(search.data).stem}-train{length}{size}{init}-seed{search.seed}"
-
-
-def _inherited(file: Path, given: dict[str, Any]) -> dict[str, Any]:
-    """The data and epochs of the search that `file` came from, if any."""
-    from pipeline.record.folder import Folder
-
-    folder = Folder(file.absolute().parent.parent)
-    if not (folder.settings.exists() and (summary := folder.read_summary())):
-        return {}
-    source = folder.open_plan().source.model_dump(include={"task"} if "data" in given else None)
-    return source | {"epochs": summary.best.epochs}
 
 
 def _fitting(request: "Request", init: Path) -> "Request":

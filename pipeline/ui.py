@@ -1,9 +1,9 @@
 """Compare trials in MLflow: `python -m pipeline.ui [DIR]`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from urllib.parse import unquote
 
 from pydantic import Field
 
@@ -11,12 +11,13 @@ from pipeline.errors import SearchFailed
 from pipeline.signals import Signals
 from pipeline.terminal.command import POSITIONAL, exit_statuses, parse
 from pipeline.tracking.server import USUAL_PORT, free_port, serve
-from pipeline.tracking.uri import chosen_uri, without_credentials
+from pipeline.tracking.uri import chosen_uri, sqlite_file, without_credentials
 from vit.errors import InputError
 from vit.params import Settings
 
 if TYPE_CHECKING:
-    from pipeline.record.summary import Tracking
+    from pipeline.record.folder import Folder
+    from pipeline.tracking.experiment import Listing
 
 
 class Options(Settings):
@@ -36,59 +37,73 @@ class Options(Settings):
 def ui(options: Options) -> None:
     """Serves until it is interrupted, unless the store has a server already."""
     from pipeline.record.folder import Folder  # late: --help answers at once
+    from pipeline.tracking.finding import store_of
 
     folder = Folder(options.search) if options.search else None
-    search_id = folder.open_plan().id if folder else None
-    summary = folder.read_summary() if folder else None
-    uri = options.tracking_uri or _store_of(summary.tracking if summary else None)
-    if _is_missing(uri):
+    uri = store_of(folder) if folder and not options.tracking_uri else None
+    uri = uri or chosen_uri(options.tracking_uri)
+    if (file := sqlite_file(uri)) and not file.is_file():  # MLflow would make an empty store
         raise InputError(
-            f"There is no MLflow store at {uri}. "
-            "Run this where the search was run, or give --tracking-uri."
+            f"There is no MLflow store at {uri}. Give a search's folder, or --tracking-uri."
         )
     if uri.startswith(("http://", "https://")):
-        print(_links(without_credentials(uri).replace("***@", ""), uri, search_id))
+        print(_links(without_credentials(uri).replace("***@", ""), _searches(uri, folder)))
         return
     with Signals(), serve(uri, free_port(options.port)) as server:
-        links = _links(server.url, uri, search_id)  # while the server starts
+        searches = _searches(uri, folder)  # while the server starts
+        _mend_moves(uri, searches, folder)
         if server.comes_up():
-            print(links, flush=True)
+            print(_links(server.url, searches), flush=True)
             print("Serving MLflow. Ctrl-C stops it.", file=sys.stderr)
         raise SearchFailed(f"MLflow's server stopped: {server.last_words()}")
 
 
-def _store_of(tracking: "Tracking | None") -> str:
-    """The usual store stands in for one that has moved, and knows the credentials that we hid."""
-    usual = chosen_uri(None)
-    if not tracking or _is_missing(tracking.uri) or tracking.uri == without_credentials(usual):
-        return usual
-    if "***" in tracking.uri:
-        raise InputError(f"{tracking.uri} needs credentials. Give them in MLFLOW_TRACKING_URI.")
-    return tracking.uri
+def _searches(uri: str, folder: "Folder | None") -> list["Listing"]:
+    from pipeline.tracking.checks import check_connection, refusing
+    from pipeline.tracking.experiment import connect, find_search, list_searches
 
-
-def _is_missing(uri: str) -> bool:
-    """MLflow would make an empty store there."""
-    path = unquote(uri.removeprefix("sqlite:///").partition("?")[0])
-    return uri.startswith("sqlite:///") and not Path(path).is_file()
-
-
-def _links(server: str, uri: str, search_id: str | None) -> str:
-    from pipeline.tracking.experiment import connect, find_searches
-    from pipeline.tracking.layout import leaderboard_link
-    from pipeline.tracking.tracker import check_store
-
-    check_store(uri)
-    if not (found := find_searches(connect(uri), search_id)):
+    search_id = folder.open_plan().id if folder else None
+    check_connection(uri)
+    with refusing(uri):
+        client = connect(uri)
+        found = [find_search(client, search_id)] if search_id else list_searches(client)
+    if not any(found):
         raise InputError(
             f"MLflow at {uri} holds {'nothing of this' if search_id else 'no'} search. "
             "Give another --tracking-uri, or run the search's command again to fill this one."
         )
-    names = ["".join(filter(str.isprintable, each.name)) for each in found]
-    return "\n".join(
-        f"{name:<{max(map(len, names))}}  {leaderboard_link(server, each.experiment_id)}"
-        for name, each in zip(names, found, strict=True)
-    )
+    return [listing for listing in found if listing]
+
+
+def _mend_moves(uri: str, searches: list["Listing"], folder: "Folder | None") -> None:
+    """What cannot be written, or is in use by its search, is served as it is."""
+    from sqlalchemy.exc import DBAPIError
+
+    from pipeline.tracking.experiment import mend_artifact_paths
+
+    for listing in searches:
+        with suppress(DBAPIError):
+            mend_artifact_paths(uri, listing, folder)
+    if not (folder and sqlite_file(uri)):
+        return
+    was = folder.read_locations()
+    if (file := sqlite_file(was.store)) and not file.exists():
+        with suppress(InputError), folder.locked():
+            folder.write_locations(was.data_from(folder.path), uri)
+
+
+def _links(server: str, searches: list["Listing"]) -> str:
+    from pipeline.tracking.layout import VIEW, leaderboard_link
+
+    rows = []
+    for each in searches:
+        name, view = each.experiment.name, VIEW
+        if each.is_shared and each.folder:
+            name, view = f"{name}: {each.folder.name}", each.search_id
+        link = leaderboard_link(server, each.experiment.experiment_id, view)
+        rows.append(("".join(filter(str.isprintable, name)), link))
+    width = max(len(name) for name, _ in rows)
+    return "\n".join(f"{name:<{width}}  {link}" for name, link in rows)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def guarded_scratch() -> Iterator[tuple[str, str]]:
         prefix="v", dir=parent if len(parent) <= LONGEST_TEMP_PATH else "/tmp"
     )
     mark = secrets.token_hex(16)
-    deaf = ["sh", "-c", 'trap "" TERM USR1; exec "$@"', "-"]  # schedulers signal a whole job
+    deaf = ["sh", "-c", 'trap "" HUP TERM USR1; exec "$@"', "-"]  # a whole job may be signalled
     guard = [*deaf, sys.executable, "-P", __file__, mark, scratch]
     with subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True):
         yield scratch, mark

@@ -1,6 +1,7 @@
 """Writes that leave the old file or the new one, and never half of one."""
 
 import os
+import stat
 from pathlib import Path
 
 
@@ -15,3 +16,15 @@ def write_whole(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def why_unwritable(path: Path, error: OSError) -> str:
+    """Who may write there, too: on a cluster's volume the owner is often another user."""
+    nearest = next(each for each in (path, *path.parents) if os.path.exists(each))  # noqa: PTH110
+    if not isinstance(error, PermissionError):
+        return error.strerror or str(error)
+    status = nearest.stat()
+    return (
+        f"{error.strerror}. This process is user {os.getuid()}:{os.getgid()}, but {nearest} "
+        f"belongs to {status.st_uid}:{status.st_gid}, with mode {stat.filemode(status.st_mode)}"
+    )

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Self
 
 from pydantic import ValidationError
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 
 from vit.errors import InputError
 from vit.params import Params, Settings, Shape
+from vit.tensor_files import read_metadata
 
 MODEL_FILE = "model.safetensors"
 
@@ -23,16 +24,14 @@ class ModelCard(Settings):
     @classmethod
     def read(cls, path: Path | str) -> Self:
         try:
-            with safe_open(path, "numpy") as file:
-                return cls.model_validate_json((file.metadata() or {}).get("card", ""))
+            return cls.model_validate_json(read_metadata(path).get("card", ""))
         except (SafetensorError, ValidationError):
             raise InputError(f"{path} is damaged, or is not a model of vit-search.") from None
 
 
 def has_validation_score(path: Path) -> bool:
     """A model that has none was trained on its validation images too."""
-    with safe_open(path, "numpy") as file:
-        last_epoch = json.loads(file.metadata()["history"])[-1]
+    last_epoch = json.loads(read_metadata(path)["history"])[-1]
     return any(name.startswith("val_") for name in last_epoch)
 
 

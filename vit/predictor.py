@@ -1,6 +1,7 @@
 """A trained model with its preprocessing, kept in one safetensors file."""
 
 import math
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -8,12 +9,13 @@ from typing import Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from vit.gpu import gpu_fault
 from vit.model import ViT
 from vit.model_card import ModelCard
 from vit.pixels import Normalise, as_pixels
+from vit.tensor_files import read_arrays
 
 TOKENS_A_BATCH = 2**14
 
@@ -31,21 +33,18 @@ class Predictor(nn.Module):
     def load(cls, path: Path | str) -> Self:
         """Open a `model.safetensors`, such as the one in a search's `best/`."""
         predictor = cls(ModelCard.read(path))
-        predictor.vit.load_state_dict(load_file(path))
+        weights = {name: torch.from_numpy(each) for name, each in read_arrays(path).items()}
+        predictor.vit.load_state_dict(weights)
         return predictor.eval()
 
     def forward(self, images: Tensor) -> Tensor:
+        self._check(images)
         outputs = self.vit(self.normalise(as_pixels(images)))
         return outputs.softmax(1) if self.card.classes else self.normalise.undo(outputs)
 
     @torch.no_grad()
     def predict(self, images: NDArray[np.uint8]) -> np.ndarray:
         """`forward` in float32 on any number of images, a batch at a time."""
-        if images.dtype != np.uint8 or images.shape[1:] != self.card.shape:
-            raise ValueError(
-                f"expected uint8 images of shape (N, {str(self.card.shape)[1:]}, "
-                f"got {images.dtype} of shape {images.shape}"
-            )
         return torch.cat([self(batch).cpu() for batch in self._batches(images)]).numpy()
 
     @torch.no_grad()
@@ -64,16 +63,28 @@ class Predictor(nn.Module):
     def batch_size(self) -> int:
         return max(TOKENS_A_BATCH // math.prod(self.vit.grid), 1)
 
+    def _check(self, images: Tensor | np.ndarray) -> None:
+        """Floats from 0 to 1 would pass for a black image."""
+        if images.dtype not in (torch.uint8, np.uint8) or images.shape[1:] != self.card.shape:
+            raise ValueError(
+                f"expected uint8 images of shape (N, {str(self.card.shape)[1:]}, with values from "
+                f"0 to 255, got {images.dtype} of shape {tuple(images.shape)}"
+            )
+
     def _batches(self, images: NDArray[np.uint8]) -> Iterator[Tensor]:
         """Copies, since `images` may be read-only. No images are one empty batch."""
+        self._check(images)
         for start in range(0, max(len(images), 1), self.batch_size):
             batch = torch.from_numpy(images[start : start + self.batch_size].copy())
             yield batch.to(self.normalise.gain.device)
 
 
 def load_for_use(path: Path | str) -> Predictor:
-    """On a GPU if there is one."""
-    return Predictor.load(path).to("cuda" if torch.cuda.is_available() else "cpu")
-
-
-_load_pyfunc = load_for_use  # the name under which MLflow looks for a model's loader
+    """On a GPU if there is one that works."""
+    predictor = Predictor.load(path)
+    if not torch.cuda.device_count():  # unlike `is_available`, this counts one with an old driver
+        return predictor
+    if fault := gpu_fault():
+        print(f"The GPU cannot be used, so the CPU predicts: {fault}.", file=sys.stderr)
+        return predictor
+    return predictor.cuda()

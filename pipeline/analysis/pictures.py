@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
+from vit import tensor_files
 from vit.data.decode import as_image
 from vit.params import Params, Shape
 
@@ -35,9 +35,8 @@ class Grid:
 
 def read_arrays(path: Path, prefix: str = "") -> dict[str, np.ndarray]:
     """Empty if the file is missing or damaged: the rest of a report is still worth having."""
-    with suppress(OSError, SafetensorError), safe_open(path, "numpy") as file:
-        names = file.keys()
-        return {name: file.get_tensor(name) for name in names if name.startswith(prefix)}
+    with suppress(*tensor_files.MISSING_OR_DAMAGED):
+        return tensor_files.read_arrays(path, prefix)
     return {}
 
 

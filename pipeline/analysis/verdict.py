@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
 from scipy.special import stdtrit
 
 from pipeline.record.folder import Folder
@@ -13,6 +12,7 @@ from pipeline.record.results import costs
 from pipeline.record.summary import Effect, Verdict
 from pipeline.record.trial import Trial
 from pipeline.wording import schedule
+from vit.tensor_files import read_arrays
 from vit.training.job import SCORES_FILE
 
 CONFIDENCE = 0.95
@@ -84,7 +84,7 @@ def judge(plan: Plan, folder: Folder, dropping: list[Trial], plain: list[Trial])
 
 
 def _scores(folder: Path) -> dict[str, np.ndarray]:
-    scores = {name: each.astype(float) for name, each in load_file(folder / SCORES_FILE).items()}
+    scores = {name: each.astype(float) for name, each in read_arrays(folder / SCORES_FILE).items()}
     if "clean" in scores:
         scores["robust"] = (scores["clean"] + scores["stressed"]) / 2
     return dict(sorted(scores.items()))

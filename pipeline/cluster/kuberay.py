@@ -105,7 +105,7 @@ class KubeRay(NodeSize, Target):
         return 0
 
     def _name(self, parcel: Parcel) -> str:
-        search = (parcel.options.model_dump(exclude={"tracking_uri"}), parcel.space)
+        search = (parcel.options.model_dump(exclude={"tracking_uri", "experiment"}), parcel.space)
         return self.name or f"vit-search-{hashlib.sha256(ascii(search).encode()).hexdigest()[:8]}"
 
     def _security(self) -> dict[str, int]:

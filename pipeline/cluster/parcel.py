@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pipeline.options import Options
 from pipeline.terminal.command import parse
-from pipeline.tracking.uri import without_credentials
+from pipeline.tracking.uri import chosen_experiment, without_credentials
 from pipeline.wording import flag
 from search_spaces import PRESETS, read_space
 from vit.data.named import NAMED_SETS
@@ -53,6 +53,8 @@ class Parcel:
         from_environment = None if inherits_environment else os.environ.get("MLFLOW_TRACKING_URI")
         if uri := self.options.tracking_uri or from_environment:
             values["tracking_uri"] = _bare(uri)
+        if not inherits_environment and (name := chosen_experiment(self.options.experiment)):
+            values["experiment"] = name
         return [word for name, value in values.items() for word in _words(name, value)]
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from pipeline.cluster.environment import BOOTSTRAP_FILE, NO_REPORTS
 from pipeline.errors import Interrupted
-from pipeline.orchestration.runtime import slurm_cpus
+from pipeline.machine import memory_limit, usable_cores
 from pipeline.signals import Signals
 from pipeline.watchdog import MARK, guarded_scratch
 
@@ -54,8 +54,8 @@ def without_client_server(parameters: Any, head: bool) -> None:
 
 def _allocation() -> list[str]:
     """Ray would size itself by the whole machine."""
-    flags = [f"--num-cpus={cpus}"] if (cpus := slurm_cpus()) else []
-    if memory := int(os.environ.get("SLURM_MEM_PER_NODE", 0)) << 20:
+    flags = [f"--num-cpus={usable_cores()}"]
+    if memory := memory_limit():
         store = int(0.3 * memory)  # Ray's usual share
         flags += [f"--object-store-memory={store}", f"--memory={memory - store}"]
     return flags

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from pipeline.cluster import environment, storage
 from pipeline.cluster.nodes import Nodes
 from pipeline.errors import SearchFailed
-from pipeline.orchestration.worker import EngineLink, Site, WorkerDied
+from pipeline.orchestration.worker import NO_MEMORY, EngineLink, Site, WorkerDied
 from pipeline.wording import counted
 from vit.cost import Cost
 from vit.data import Dataset
@@ -33,6 +33,7 @@ PRIVATE_STORE_SHARE, JOINED_STORE_SHARE = 0.25, 0.8
 
 class Devices:
     def __init__(self, nodes: Nodes, site: Site, scratch: Path, private: bool) -> None:
+        self.gpu_fault: str | None = None
         self.nodes, self.site, self.scratch, self.private = nodes, site, scratch, private
         self.most_gpus = 0 if private else _most_gpus()
         self.gpu, self.lanes = bool(nodes.total("GPU")), 1
@@ -44,8 +45,10 @@ class Devices:
         asking = self._submit("describe") if self.gpu else None
         importlib.import_module("pipeline.orchestration.tuning")  # meanwhile
         if asking:
-            self.backend, usable = _answer(asking)
-            self.gpu = usable or not private  # a card that this torch cannot use is no card
+            self.backend, self.gpu_fault = _answer(asking)
+            self.gpu = not self.gpu_fault
+        if self.gpu_fault and not private:  # its CPUs were sized to feed GPUs, not to train
+            raise InputError(f"The cluster's GPUs cannot be used: {self.gpu_fault}.")
 
     @property
     def count(self) -> int:
@@ -114,7 +117,10 @@ def open_devices(
         data = replace(data, images=data.images[:0])
     with nullcontext() if private else storage.beacon(out, run) as beacon:
         try:
-            yield Devices(nodes, Site(ray.put(data), run, beacon, images), scratch, private)
+            devices = Devices(nodes, Site(ray.put(data), run, beacon, images), scratch, private)
+            if devices.gpu_fault:
+                say(f"The GPU cannot be used, so the CPU trains: {devices.gpu_fault}.")
+            yield devices
         finally:
             for name in () if private else ray.util.list_named_actors():  # workers are detached
                 if name.startswith(run):
@@ -138,6 +144,8 @@ def _answer(pending: Any) -> Any:
         return ray.get(pending)
     except RayError as error:
         cause = error.cause if isinstance(error, RayTaskError) else error
+        if isinstance(cause, OutOfMemoryError) or NO_MEMORY in str(cause):
+            raise SearchFailed(f"A task was stopped again and again: {NO_MEMORY}.") from cause
         message = f"{type(cause).__name__}: {cause}."
         if isinstance(cause, OutOfMemory):
             message += " Try a smaller --image-size, --limit or batch_size."

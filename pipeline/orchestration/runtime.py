@@ -6,10 +6,13 @@ import re
 import secrets
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
+from pipeline.machine import memory_limit, usable_cores
+from pipeline.signals import children_outlive_hangups
 from pipeline.version import ROOT
 from pipeline.watchdog import MARK, guarded_scratch
 from vit.errors import InputError
@@ -21,6 +24,7 @@ EVERYWHERE = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
     "RAY_SCHEDULER_EVENTS": "0",
+    "RAY_task_oom_retries": "2",  # by default, what the memory monitor kills is retried for ever
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
@@ -45,6 +49,7 @@ def ray_runtime(address: str | None) -> Iterator[Path]:
 
         if ray.is_initialized():
             raise InputError("This process is connected to Ray. Call ray.shutdown() first.")
+        stack.enter_context(_without_memory_dumps())
         stack.callback(ray.shutdown)
         if address:
             _join(address)
@@ -53,17 +58,25 @@ def ray_runtime(address: str | None) -> Iterator[Path]:
         yield Path(scratch)
 
 
-def slurm_cpus() -> int | None:
-    """What Slurm gave us here. Ray would count the whole machine."""
-    cpus = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
-    return int(cpus) if cpus else None
+def _without_memory_dumps() -> AbstractContextManager[Any]:
+    """For each process that it kills, Ray's memory monitor prints a page. We say it in a line."""
+    from ray._private.worker import print_to_stdstream
+
+    def print_others(message: dict[str, Any], ignore_prefix: bool) -> None:
+        if not re.search("low on memory|memory pressure", "".join(message["lines"])):
+            print_to_stdstream(message, ignore_prefix)
+
+    return patch("ray._private.worker.print_to_stdstream", print_others)
 
 
 def _start(scratch: str, mark: str) -> None:
     import ray
+    from ray._private.utils import resolve_object_store_memory
 
+    memory = memory_limit()
     paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
     with (
+        children_outlive_hangups(),
         patch.dict(os.environ, {MARK: mark, "PYTHONPATH": paths}),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # if Ray was imported before
         # The API server asks cloud metadata addresses where it runs, and has no switch for that.
@@ -76,7 +89,8 @@ def _start(scratch: str, mark: str) -> None:
             address="local",
             namespace=NAMESPACE,
             include_dashboard=False,
-            num_cpus=slurm_cpus(),
+            num_cpus=usable_cores(),
+            object_store_memory=memory and resolve_object_store_memory(memory),
             resources={"TPU": 0},  # looking for TPUs would ask a metadata address too
             _temp_dir=scratch,
             _system_config={"kill_idle_workers_interval_ms": 0},  # keep torch imported

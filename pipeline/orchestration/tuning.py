@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ray import tune
@@ -12,6 +13,7 @@ from ray.tune.search import Searcher
 
 from pipeline.errors import SearchFailed
 from pipeline.orchestration.trainable import Order, Report, VitTrial
+from pipeline.orchestration.worker import NO_MEMORY
 from pipeline.record.trial import Outcome, Stage, Trial
 from pipeline.stages.policy import Policy
 from vit.training.job import Assignment
@@ -100,12 +102,13 @@ class _Stage:
         self.session.display.finish(trial)
         self.policy.learn(trial)
 
-    def mourn(self, tune_id: str) -> None:
+    def mourn(self, tune_id: str, error: str) -> None:
         """A trial's process or node has died. Tune's own retry misses one that had not begun."""
         uid = self.live[tune_id].uid
         self.deaths[uid] += 1
         if self.deaths[uid] > RESTARTS:
-            self.end(tune_id, "failed", "its process keeps dying")
+            lacks_memory = "low on memory" in error  # as Ray's memory monitor puts it
+            self.end(tune_id, "failed", NO_MEMORY if lacks_memory else "its process keeps dying")
         else:
             self.orphans.append(self.session.journal.latest(self.live.pop(tune_id)))
 
@@ -142,8 +145,7 @@ class _Searcher(_Hook, Searcher):
         return self.stage.guarded(self.stage.start, trial_id, otherwise=Searcher.FINISHED)
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        if error and trial_id in self.stage.live and not self.stage.session.signals.received:
-            self.stage.guarded(self.stage.mourn, trial_id)
+        pass
 
     def set_search_properties(self, *_: Any, **__: Any) -> bool:
         return True
@@ -158,6 +160,11 @@ class _Scheduler(_Hook, FIFOScheduler):
             self.stage.hear, trial.trial_id, result["report"], otherwise=True
         )
         return self.CONTINUE if goes_on else self.STOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        if trial.trial_id in self.stage.live and not self.stage.session.signals.received:
+            error = Path(trial.error_file).read_text(errors="replace")
+            self.stage.guarded(self.stage.mourn, trial.trial_id, error)
 
 
 class _Stopper(_Hook, tune.Stopper):

@@ -5,6 +5,7 @@ import gc
 import importlib
 import inspect
 import os
+import socket
 import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import ray
-from ray.exceptions import ActorUnschedulableError, RayActorError, RayTaskError
+from ray.exceptions import ActorUnschedulableError, OutOfMemoryError, RayActorError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pipeline.cluster.storage import what_this_node_lacks
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from vit.training.engine import Engine
 
 IDLE_SECONDS = 60.0  # after which a silent trial is put away, and a worker without trials leaves
+NO_MEMORY = "the machine ran out of memory. Free some, or lower --lanes, --image-size or batch_size"
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,9 @@ class EngineLink:
                 self._worker = None
                 time.sleep(1)  # until its name is free
             raise error.cause from None
+        except OutOfMemoryError:  # Ray's memory monitor killed the worker
+            self._worker = None
+            raise WorkerDied(NO_MEMORY) from None
         except (RayActorError, ActorUnschedulableError) as error:
             self._worker = None
             raise WorkerDied(str(error).partition("\n")[0]) from None
@@ -93,7 +98,7 @@ class GpuWorker:
     def __init__(self, site: Site, card: str) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = card
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # or streams share 8 queues
-        self.site = site
+        self.site, self.card = site, card
         self.engine: asyncio.Future[Engine] | None = None
         self.heard: dict[Path, float] = {}  # when each trial last called
         self.turns: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -105,6 +110,9 @@ class GpuWorker:
         except Exception:
             self.engine = None  # the card may have been full for a moment
             raise
+        if method != "describe" and (fault := engine.describe()[1]):  # one GPU among several
+            where = f"GPU {self.card} of {socket.gethostname()}"
+            raise OSError(f"{where} cannot be used: {fault}. Or hide it with CUDA_VISIBLE_DEVICES")
         trial = next((each.folder for each in arguments if isinstance(each, Assignment)), Path())
         try:
             async with self.turns[trial]:  # a restarted trial may call before its last call ends

@@ -14,6 +14,7 @@ from search_spaces.schema import Request
 from search_spaces.space import Values
 from vit.cost import Cost, cost_of
 from vit.data import Dataset
+from vit.data.splits import Sampling
 from vit.params import Params, Settings, Shape
 from vit.training.job import Job, Objective
 
@@ -81,6 +82,8 @@ class Plan(Settings):
     epochs: int
     epoch_size: int | None
     eval_size: int | None
+    sampling: Sampling = "first"  # of what is scored; a stored plan names none
+    normalisation: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # if not the data's
     rungs: tuple[int, ...]
     threads: int = 1  # of a trial on a CPU
 
@@ -129,6 +132,7 @@ class Plan(Settings):
             objective=self.metric,
             epoch_size=size,
             eval_size=self.eval_size,
+            sampling=self.sampling,
             threads=self.threads,
         )
 

@@ -54,6 +54,8 @@ def make_plan(
             warm_starts=warm_starts,
             trials=24 if gpu else 12,
             **asdict(schedule),
+            sampling="proportional",
+            normalisation=(data.mean, data.std),
             rungs=() if options.no_pruning else rungs_for(epochs),
             **options.model_dump(include=set(Plan.FLAGS) - {"epochs"}),
         )

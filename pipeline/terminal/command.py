@@ -13,6 +13,7 @@ from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from pipeline.errors import Interrupted, SearchFailed
+from pipeline.terminal.streams import readers_optional
 from pipeline.tracking.uri import without_credentials
 from pipeline.wording import flag
 from search_spaces.yaml_file import did_you_mean, read_mapping
@@ -105,5 +106,6 @@ def exit_statuses(resumes: str | None = None) -> Iterator[None]:
 
 
 def _leave(status: int, message: str) -> NoReturn:
-    print(without_credentials(message), file=sys.stderr)
+    with readers_optional():
+        print(without_credentials(message), file=sys.stderr)
     sys.exit(status)

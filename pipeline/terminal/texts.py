@@ -12,7 +12,7 @@ from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial, ranked, tally
 from pipeline.terminal.tables import Leaderboard, patch_costs, space_table
-from pipeline.wording import format_score, schedule
+from pipeline.wording import clock, format_score, schedule
 from vit.data import Dataset
 from vit.params import DROP_DETAILS
 from vit.training.job import NOISE
@@ -35,7 +35,10 @@ def about_plan(plan: Plan, folder: Folder) -> list[str]:
     each = "a trial" if plan.equal == "epochs" else "for the first trial and its FLOPs for each"
     rungs = " and ".join(map(str, plan.rungs))
     stops = f"; ASHA's rungs: {rungs}" if plan.rungs else ""
-    return [f"Search in {folder.shown}: {length} {each}{stops}"]
+    lines = [f"Search in {folder.shown}: {length} {each}{stops}"]
+    if sample := _validation_sample(plan):
+        lines.append(f"To save time, trials are scored on {sample}.")
+    return lines
 
 
 def dry_run(plan: Plan, options: Options) -> Iterator[RenderableType]:
@@ -80,6 +83,7 @@ def _about_best(summary: Summary, plan: Plan) -> Iterator[str]:
         source = " in the search" if plan.space.varied else ""
         if verdict and best.trial in verdict.dropping + verdict.plain:
             source = " as the mean of fresh seeds, on which this control beat the leader"
+        source += f", on {sample}" if (sample := _validation_sample(plan)) else ""
         yield f"  {best.objective:<12}{format_score(best.objective, best.score)}{source}"
     score = format_score(plan.test_metric, best.test[plan.test_metric])
     yield f"  {plan.test_metric:<12}{score} after {schedule(best.epochs, best.epoch_size)}"
@@ -88,6 +92,16 @@ def _about_best(summary: Summary, plan: Plan) -> Iterator[str]:
     if plan.data.is_imbalanced:
         balanced, blind = best.test["test_bal_acc"], plan.data.majority
         yield f"  {'balanced':<12}{balanced:.2%}; always guessing the largest class: {blind:.2%}"
+
+
+def lateness(seconds: float, allowed: float) -> str:
+    return f"This took {clock(seconds)}, which is {seconds - allowed:.0f} s more than --time."
+
+
+def _validation_sample(plan: Plan) -> str | None:
+    if plan.eval_size and plan.eval_size < plan.data.val:
+        return f"a sample of {plan.eval_size:,} of the {plan.data.val:,} validation images"
+    return None
 
 
 def _settings(values: dict[str, object]) -> str:

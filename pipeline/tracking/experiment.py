@@ -1,34 +1,38 @@
-"""A search's MLflow experiment. Writing a trial is idempotent: it adds what its run lacks."""
+"""Which MLflow experiment holds a search: one of its own, or a named one that it shares."""
 
-import tempfile
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
-from urllib.parse import unquote
 
-from mlflow import MlflowClient
-from mlflow.entities import Experiment as Stored
-from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow import MlflowClient, MlflowException
+from mlflow.entities import Experiment, ViewType
 
-from pipeline.record.folder import Folder, to_yaml
+from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
-from pipeline.record.results import costs
-from pipeline.record.summary import Summary
-from pipeline.record.trial import Trial
-from pipeline.tracking.layout import experiment_tags
-from pipeline.tracking.model import log_model
-from vit.training.job import Metrics
+from pipeline.tracking.layout import own_tags, shared_tags
+from pipeline.tracking.relocation import follow_move
+from pipeline.tracking.uri import is_database, sqlite_file
+from vit.data.outputs import ARTIFACTS_FOLDER
+from vit.errors import InputError
 
-# KILLED shows a red cross, which a pruned trial has not earned.
-STATUS = {"running": "RUNNING", "failed": "FAILED", "diverged": "FAILED", "interrupted": "KILLED"}
-EPOCHS_A_BATCH = 40  # MLflow stores a batch whole or not at all, up to 1,000 metrics
+# An experiment's tags: its own search's id, and a prefix for each search's folder
+OWNER_TAG, FOLDER_TAG = "search_id", "folder."
 
 
-@dataclass
-class _Logged:
-    run_id: str
-    epochs: int = 0
-    state: str = ""  # the last thing written, so it vouches for the rest
+@dataclass(frozen=True)
+class Listing:
+    """A search as the store lists it."""
+
+    search_id: str
+    experiment: Experiment
+
+    @property
+    def is_shared(self) -> bool:
+        return self.experiment.tags.get(OWNER_TAG) != self.search_id
+
+    @property
+    def folder(self) -> Path | None:
+        path = self.experiment.tags.get(FOLDER_TAG + self.search_id)
+        return Path(path) if path else None
 
 
 def connect(uri: str) -> MlflowClient:
@@ -37,120 +41,79 @@ def connect(uri: str) -> MlflowClient:
     return client
 
 
-def find_searches(client: MlflowClient, search_id: str | None = None) -> list[Stored]:
-    """The experiment of one search, or those of all, newest first."""
-    wanted = f"tags.search_id LIKE '{search_id or '%'}'"
-    return client.search_experiments(filter_string=wanted, order_by=["creation_time DESC"])
+def list_searches(client: MlflowClient) -> list[Listing]:
+    """Newest first."""
+    found = []
+    for experiment in client.search_experiments(order_by=["creation_time DESC"]):
+        tags = experiment.tags
+        ids = [name.removeprefix(FOLDER_TAG) for name in tags if name.startswith(FOLDER_TAG)]
+        ids += [tags[OWNER_TAG]] if OWNER_TAG in tags else []
+        found += [Listing(each, experiment) for each in dict.fromkeys(ids)]
+    return found
 
 
-class Experiment:
-    def __init__(self, uri: str, folder: Folder, plan: Plan) -> None:
-        self.client, self.folder, self.plan = connect(uri), folder, plan
-        self.id = self._find() or self._create(uri)
-        self.logged = {
-            run.data.tags.get("uid", ""): _Logged(
-                run.info.run_id,
-                int(run.data.metrics.get("epoch", 0)),
-                run.data.tags.get("state", ""),
-            )
-            for run in self._runs()
-        }
+def find_search(client: MlflowClient, search_id: str) -> Listing | None:
+    """If it is in several experiments, a named one comes before its own."""
+    found = [
+        Listing(search_id, experiment)
+        for wanted in (f"`{FOLDER_TAG}{search_id}` LIKE '%'", f"{OWNER_TAG} = '{search_id}'")
+        for experiment in client.search_experiments(filter_string=f"tags.{wanted}")
+    ]
+    return max(found, key=lambda listing: listing.is_shared, default=None)
 
-    def write(self, trial: Trial) -> None:
-        logged = self.logged.get(trial.uid) or self._begin(trial)
-        for first in range(logged.epochs, len(trial.history), EPOCHS_A_BATCH):
-            epochs = trial.history[first : first + EPOCHS_A_BATCH]
-            metrics = [
-                Metric(name, value, _milliseconds(trial.started, each["seconds"]), epoch)
-                for epoch, each in enumerate(epochs, first + 1)
-                for name, value in self._objective_first(each | {"epoch": epoch})
-            ]
-            self.client.log_batch(logged.run_id, metrics)
-            logged.epochs = first + len(epochs)
-        state = f"{trial.outcome}, tested" if trial.test else trial.outcome
-        if state != logged.state:
-            self._describe(logged.run_id, trial)
-            self.client.set_tag(logged.run_id, "state", state)
-            logged.state = state
 
-    def publish(self, summary: Summary, model: Trial) -> str:
-        """Add the verdict, the report and the model. Returns the model's URI."""
-        run_id = self.logged[model.uid].run_id
-        run_page = f"#/experiments/{self.id}/runs/{run_id}"
-        for name, value in experiment_tags(self.plan, summary, run_page).items():
-            self.client.set_experiment_tag(self.id, name, value)
-        self.client.log_artifact(run_id, str(self.folder.report))
-        return log_model(self.client, run_id, self.folder.model_of(model), self.plan.data)
+def open_experiment(client: MlflowClient, name: str | None, folder: Folder, plan: Plan) -> Listing:
+    """Finds or makes it. This always writes, so it fails on a store that can only be read."""
+    if name:
+        listing = Listing(plan.id, _named(client, name, folder, plan))
+    else:
+        listing = find_search(client, plan.id) or Listing(plan.id, _own(client, folder, plan))
+    mend_artifact_paths(client.tracking_uri, listing, folder)
+    tags = {FOLDER_TAG + plan.id: str(folder.path)}
+    if listing.is_shared and not listing.folder:
+        tags |= shared_tags(plan, None)
+    for tag, value in tags.items():
+        client.set_experiment_tag(listing.experiment.experiment_id, tag, value)
+    return listing
 
-    def _objective_first(self, metrics: Metrics) -> list[tuple[str, float]]:
-        """Compare opens on the metric that was logged first."""
-        return sorted(metrics.items(), key=lambda item: item[0] != self.plan.metric)
 
-    def _begin(self, trial: Trial) -> _Logged:
-        tags = {
-            "uid": trial.uid,
-            "trial": str(trial.number),
-            "stage": trial.stage,
-            "code_version": trial.origin["code"],
-            "data": self.plan.data.name,
-            "data_version": self.plan.data.fingerprint,
-        }
-        run = self.client.create_run(self.id, _milliseconds(trial.started), tags, trial.name)
-        return self.logged.setdefault(trial.uid, _Logged(run.info.run_id))
+def mend_artifact_paths(uri: str, listing: Listing, folder: Folder | None) -> None:
+    """After a move. In a database, a shared experiment's may be others', so they are left."""
+    if file := sqlite_file(uri):
+        follow_move(uri, listing.experiment, file.parent)
+    elif is_database(uri) and folder and not listing.is_shared:
+        follow_move(uri, listing.experiment, folder.path)
 
-    def _describe(self, run_id: str, trial: Trial) -> None:
-        """Parameters, outcome, cost, artifacts and status."""
-        job, ended = trial.job, trial.ended or datetime.now()
-        params = trial.params.model_dump() | {"epochs": job.epochs, "seed": job.seed}
-        totals = costs(self.plan, trial) | (trial.test or {}) if trial.ended else {}
-        self.client.log_batch(
-            run_id,
-            # A row that is logged again with the same time and step is stored once.
-            [
-                Metric(name, round(value, 5), _milliseconds(ended), len(trial.history))
-                for name, value in totals.items()
-            ],
-            [Param(name, str(value)) for name, value in params.items()],
-            [RunTag("outcome", trial.outcome), RunTag("reason", trial.reason)],
+
+def _own(client: MlflowClient, folder: Folder, plan: Plan) -> Experiment:
+    """A deleted experiment still holds its name, so its successor gets a number."""
+    wanted = f"tags.{OWNER_TAG} = '{plan.id}'"
+    earlier = client.search_experiments(ViewType.ALL, filter_string=wanted)
+    name = f"{folder.path.name[:100]} {plan.id[:4]}"
+    name += f" ({len(earlier) + 1})" if earlier else ""
+    artifacts = _artifact_location(client.tracking_uri, folder.path, plan)
+    tags = {OWNER_TAG: plan.id} | own_tags(plan, None)
+    return client.get_experiment(client.create_experiment(name, artifacts, tags))
+
+
+def _named(client: MlflowClient, name: str, folder: Folder, plan: Plan) -> Experiment:
+    if not (experiment := client.get_experiment_by_name(name)):
+        # Beside the folder, since the other searches' artifacts must outlive it.
+        artifacts = _artifact_location(client.tracking_uri, folder.path.parent, plan)
+        try:
+            experiment = client.get_experiment(client.create_experiment(name, artifacts))
+        except MlflowException:
+            if not (experiment := client.get_experiment_by_name(name)):  # made by another search
+                raise
+    if experiment.lifecycle_stage != "active":
+        raise InputError(
+            f"The MLflow experiment {name!r} is deleted. Restore it, or give another --experiment."
         )
-        if trial.outcome == "running":
-            self.client.update_run(run_id, "RUNNING")
-            return
-        with tempfile.TemporaryDirectory() as scratch:
-            settings = Path(scratch, "params.yaml")
-            settings.write_bytes(to_yaml(trial.params.model_dump()))
-            self.client.log_artifact(run_id, str(settings))
-        if trial.outcome == "completed" and self.folder.model_of(trial).exists():
-            self.client.log_artifact(run_id, str(self.folder.model_of(trial)))
-        self.client.set_terminated(
-            run_id, STATUS.get(trial.outcome, "FINISHED"), _milliseconds(ended)
-        )
-
-    def _find(self) -> str | None:
-        found = find_searches(self.client, self.plan.id)
-        return found[0].experiment_id if found else None
-
-    def _create(self, uri: str) -> str:
-        """A deleted experiment still holds its name, so its successor gets a number."""
-        earlier = self.client.search_experiments(
-            ViewType.ALL, filter_string=f"tags.search_id = '{self.plan.id}'"
-        )
-        name = f"{self.folder.path.name[:100]} {self.plan.id[:4]}"
-        name += f" ({len(earlier) + 1})" if earlier else ""
-        artifacts = None  # a server decides for itself
-        if uri.startswith("sqlite:///"):
-            beside = Path(unquote(uri.removeprefix("sqlite:///"))).absolute().parent
-            artifacts = (beside / "mlruns" / self.plan.id).as_uri()
-        tags = {"search_id": self.plan.id} | experiment_tags(self.plan, None)
-        return self.client.create_experiment(name, artifacts, tags)
-
-    def _runs(self) -> list[Run]:
-        runs = page = self.client.search_runs([self.id])
-        while page.token:
-            page = self.client.search_runs([self.id], page_token=page.token)
-            runs += page
-        return runs
+    return experiment
 
 
-def _milliseconds(moment: datetime, later_seconds: float = 0) -> int:
-    return round(1000 * (moment.timestamp() + later_seconds))
+def _artifact_location(uri: str, home: Path, plan: Plan) -> str | None:
+    """A server decides for itself. For a database, MLflow would take the working directory."""
+    if file := sqlite_file(uri):
+        home = file.parent
+    return (home / ARTIFACTS_FOLDER / plan.id).as_uri() if is_database(uri) else None

@@ -7,24 +7,26 @@ from pipeline.record.summary import Summary
 from pipeline.wording import format_score
 from vit.training.job import SIGNS
 
-VIEW = "leaderboard"
+NOTE_TAG, VIEW_TAG = "mlflow.note.content", "mlflow.sharedViewState."
+VIEW = "leaderboard"  # in a shared experiment, a search's view has its id for a name
 
 
-def leaderboard_link(server: str, experiment_id: str) -> str:
+def leaderboard_link(server: str, experiment_id: str, view: str) -> str:
     """An experiment's plain link would open a GenAI page with no runs."""
-    view = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
-    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?{view}"
+    query = f"workflowType=machine_learning&viewStateShareKey={view}"
+    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 
-def experiment_tags(plan: Plan, summary: Summary | None, run_page: str = "") -> dict[str, str]:
+def own_tags(plan: Plan, summary: Summary | None, run_page: str = "") -> dict[str, str]:
     """`run_page` is the address of the run that holds the model and the report."""
-    return {
-        f"mlflow.sharedViewState.{VIEW}": _leaderboard(plan, summary),
-        "mlflow.note.content": _note(plan, summary, run_page),
-    }
+    return {VIEW_TAG + VIEW: _leaderboard(plan, summary), NOTE_TAG: note(plan, summary, run_page)}
 
 
-def _leaderboard(plan: Plan, summary: Summary | None) -> str:
+def shared_tags(plan: Plan, summary: Summary | None) -> dict[str, str]:
+    return {VIEW_TAG + plan.id: _leaderboard(plan, summary, f"tags.search_id = '{plan.id}'")}
+
+
+def _leaderboard(plan: Plan, summary: Summary | None, *filters: str) -> str:
     """The format is internal to MLflow's UI, so a browser test pins it."""
     only_final = summary is not None and summary.best.score is None
     others = ["val_acc", "stress_acc"] if plan.data.classes else []
@@ -34,18 +36,19 @@ def _leaderboard(plan: Plan, summary: Summary | None) -> str:
         "params": plan.space.varied,
         "tags": ["outcome"],
     }
+    # A final run has no validation score, and Compare offers only metrics that all runs share.
+    filters += () if only_final else ("tags.stage != 'final'",)
     state = {
         "orderByKey": f"metrics.`{scores[0]}`",
         "orderByAsc": SIGNS[plan.metric] < 0,
         "selectedColumns": [f"{kind}.`{name}`" for kind in columns for name in columns[kind]],
-        # A final run has no validation score, and Compare offers only metrics that all runs share.
-        "searchFilter": "" if only_final else "tags.stage != 'final'",
+        "searchFilter": " and ".join(filters),
         "runsHiddenMode": "SHOW_ALL",
     }
     return json.dumps({"name": "Leaderboard", "createdAt": 0, "state": json.dumps(state)})
 
 
-def _note(plan: Plan, summary: Summary | None, run_page: str) -> str:
+def note(plan: Plan, summary: Summary | None, run_page: str) -> str:
     """It is read as Markdown, so it holds no name of the user's files or classes."""
     if not summary:
         return "No result yet: the search is running, or was interrupted."

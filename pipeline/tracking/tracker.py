@@ -1,8 +1,12 @@
-"""Keeps MLflow in step with the journal, from a thread that training never waits for."""
+"""Keeps MLflow in step with the journal, from threads that training never waits for.
+
+One writes metrics and states, and another uploads files, so neither waits for the other.
+"""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from pipeline.record.folder import Folder
@@ -10,95 +14,114 @@ from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
-from pipeline.tracking.uri import without_credentials
-from vit.errors import InputError
+from pipeline.tracking.checks import cause_of, refusing
+from pipeline.tracking.uri import default_uri
 
 if TYPE_CHECKING:
-    from pipeline.tracking.experiment import Experiment
+    from pipeline.tracking.runs import Runs
 
-SYNC_SECONDS, CONNECT_SECONDS = 2.0, 7.0
-
-
-def check_store(uri: str) -> None:
-    """Refuse a store that cannot be reached, without waiting out its client's own retries."""
-    outcome: Future[None] = Future()
-
-    def attempt() -> None:
-        try:
-            from pipeline.tracking.experiment import connect
-
-            connect(uri)
-            outcome.set_result(None)
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
-    try:
-        outcome.result(None if uri.startswith("sqlite") else CONNECT_SECONDS)
-    except Exception as error:
-        raise InputError(
-            f"MLflow at {without_credentials(uri)} cannot be used: {_cause(error)}. "
-            "Start it, or give another --tracking-uri."
-        ) from None
+SYNC_SECONDS = 2.0
 
 
 class Tracker:
     def __init__(
-        self, uri: str, folder: Folder, plan: Plan, journal: Journal, say: Callable[[str], None]
+        self,
+        uri: str,
+        experiment: str | None,
+        folder: Folder,
+        plan: Plan,
+        journal: Journal,
+        say: Callable[[str], None],
     ) -> None:
-        self.uri, self._say = uri, say
+        """Raises `InputError` if the store cannot be written."""
+        self.uri, self._experiment, self._say = uri, experiment, say
         self._folder, self._plan, self._journal = folder, plan, journal
         self.experiment_id: str | None = None
         self.run_ids: dict[str, str] = {}  # by the trial's uid
         self.model_uri: str | None = None
-        self.in_step = True
         self._result: Summary | None = None
-        self._experiment: Experiment | None = None
+        self._runs: Runs | None = None
         self._written: dict[str, Trial] = {}
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._follow, daemon=True)
-        self._thread.start()
+        self._faults: dict[str, str] = {}  # why runs, or artifacts, are behind
+        if experiment or uri != default_uri():  # `check_store` has vouched for the default
+            with refusing(uri):
+                self._connect()
+        self._closing, self._runs_closed = threading.Event(), threading.Event()
+        self._threads = [
+            threading.Thread(target=target, daemon=True)
+            for target in (self._follow_runs, self._follow_artifacts)
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def close(self, result: Summary | None, patience: float | None) -> None:
         """Write what is left. Trials that are still running are marked as interrupted."""
-        self._result = result
+        self._result, began = result, time.monotonic()
         self._closing.set()
-        self._thread.join(patience)
-        if not self.in_step or self._thread.is_alive():
-            self._say("MLflow is behind. Nothing is lost: the same command brings it up to date.")
+        for thread in self._threads:
+            thread.join(patience and max(began + patience - time.monotonic(), 0))
+        if self._faults or any(thread.is_alive() for thread in self._threads):
+            cause = self._faults.get("runs") or self._faults.get("artifacts") or "it is slow"
+            self._say(
+                f"MLflow is behind ({cause}). Nothing is lost: once that is mended, the same "
+                "command brings it up to date."
+            )
 
-    def _follow(self) -> None:
+    def _follow_runs(self) -> None:
         while not self._closing.wait(SYNC_SECONDS):
             trials = self._journal.trials()
             if any(trial.history for trial in trials):  # opening MLflow would delay the first
-                self._sync(trials)
-        trials = [trial.stopped() for trial in self._journal.trials()]
-        self._experiment = None  # look afresh, in case runs were deleted meanwhile
-        self._sync(trials, self._result)
+                self._write(trials)
+        self._runs = None  # look afresh, in case runs were deleted meanwhile
+        self._write([trial.stopped() for trial in self._journal.trials()], self._result)
+        self._runs_closed.set()
 
-    def _sync(self, trials: list[Trial], result: Summary | None = None) -> None:
-        try:
-            from pipeline.tracking.experiment import Experiment
+    def _follow_artifacts(self) -> None:
+        while not self._runs_closed.wait(SYNC_SECONDS):
+            self._upload(self._journal.trials())
+        self._upload([trial.stopped() for trial in self._journal.trials()], self._result)
 
-            if not self._experiment:
-                self._experiment, self._written = Experiment(self.uri, self._folder, self._plan), {}
-                self.experiment_id = self._experiment.id
-            for trial in trials:
-                if self._written.get(trial.uid) is not trial:
-                    self._experiment.write(trial)
-                    self._written[trial.uid] = trial
-                    self.run_ids[trial.uid] = self._experiment.logged[trial.uid].run_id
+    def _write(self, trials: list[Trial], result: Summary | None = None) -> None:
+        with self._noting_faults("runs", "They will catch up."):
+            runs = self._runs or self._connect()
+            try:
+                for trial in trials:
+                    if self._written.get(trial.uid) is not trial:
+                        runs.write(trial)
+                        self._written[trial.uid] = trial
+                        self.run_ids[trial.uid] = runs.logged[trial.uid].run_id
+                if result:
+                    runs.announce(result, trials[result.best.model_trial])
+            except Exception:
+                self._runs = None  # what it holds is no longer known
+                raise
+
+    def _upload(self, trials: list[Trial], result: Summary | None = None) -> None:
+        if not (runs := self._runs):
+            return
+        with self._noting_faults("artifacts", "Metrics do not wait for them."):
+            from pipeline.tracking.artifacts import upload_result, upload_trial
+
             if result:
-                self.model_uri = self._experiment.publish(result, trials[result.best.model_trial])
-            self.in_step = True
-        except Exception as error:  # whatever the store's fault, training goes on
-            if self.in_step:
-                self._say(f"MLflow cannot be written ({_cause(error)}). Its runs will catch up.")
-            self._experiment, self.in_step = None, False
+                self.model_uri = upload_result(runs, trials[result.best.model_trial])
+            for trial in trials:
+                upload_trial(runs, trial)
 
+    def _connect(self) -> "Runs":
+        from pipeline.tracking.runs import Runs
 
-def _cause(error: BaseException) -> str:
-    """The innermost error says it best: `Connection refused`."""
-    while inner := error.__cause__ or (not error.__suppress_context__ and error.__context__):
-        error = inner
-    return without_credentials(str(error).partition("\n")[0])[:300].rstrip(".") or "no answer"
+        self._runs = Runs(self.uri, self._experiment, self._folder, self._plan)
+        self.experiment_id, self._written = self._runs.experiment_id, {}
+        return self._runs
+
+    @contextmanager
+    def _noting_faults(self, part: str, comfort: str) -> Iterator[None]:
+        """Whatever the store's fault, training goes on."""
+        try:
+            yield
+        except Exception as error:
+            if part not in self._faults:
+                self._say(f"MLflow cannot store {part} ({cause_of(error)}). {comfort}")
+            self._faults[part] = cause_of(error)
+        else:
+            self._faults.pop(part, None)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -21,6 +22,10 @@ from pipeline.tracking import MLFLOW_ENVIRONMENT
 FINISHED_FLAGS = ["--trials", 10, "--epochs", 9, "--confirm", 2, "--final-epochs", 12]
 TINY = "dim: 16\npatch_size: 4\naugment: none\n"
 SPACE = TINY + "depth: [1, 2]\ndrop_type: [none, mask, remove]\ndrop_prob: {low: 0.1, high: 0.6}\n"
+
+
+STORED = Path(__file__).parent
+UNPRIVILEGED = ["unshare", "--user"]  # so that root heeds a file's mode too
 
 
 class Workshop:
@@ -111,6 +116,17 @@ class Workshop:
         settings = [trial.params for trial in trials if trial.stage == "search"]
         assert len(set(settings)) == len(settings)
         return rows
+
+
+def stored_project(name, path):
+    """A copy of what a release wrote, which is thereby also a project that has moved."""
+    shutil.copytree(STORED / name, path)
+    space = path / "space.yaml"
+    return Workshop(path, space.read_text() if space.exists() else SPACE)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def logical_gpus(path, count, **more):

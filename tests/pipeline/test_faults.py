@@ -22,7 +22,7 @@ from tests.pipeline.harness import (
 )
 
 SLOW = TINY + "depth: [1, 2]\nbatch_size: 16\ndrop_type: mask\n"  # two trials of a few seconds
-FLAGS = ["--epochs", 27, "--final-epochs", 60]
+FLAGS = ["--epochs", 27, "--final-epochs", 70]
 
 
 def has_epochs(shop, stage, count):
@@ -48,15 +48,18 @@ def test_signals_and_kills_in_every_stage_change_nothing(undisturbed, tmp_path_f
         ("search", 1, signal.SIGINT, 130),
         ("search", 15, signal.SIGKILL, -9),
         ("final", 1, signal.SIGTERM, 143),
+        ("final", 6, signal.SIGHUP, 143),
         ("final", 12, signal.SIGUSR1, 143),
     ]:
         process = shop.start(*flags)
-        wait_for(has_epochs(shop, stage, epochs))
+        done = max((len(trial.history) for trial in shop.trials(stage)), default=0)
+        wait_for(has_epochs(shop, stage, max(epochs, done + 1) if stage == "final" else epochs))
         if number == signal.SIGINT:
             assert "Another search is running" in shop.run(*flags, status=2)
         family, sent = descendants(process), time.monotonic()
         [scratch] = [each.cmdline()[-1] for each in family if "watchdog" in str(each.cmdline())]
-        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+        from_terminal = number in (signal.SIGINT, signal.SIGHUP)  # which signals the whole job
+        (os.killpg if from_terminal else os.kill)(process.pid, number)
         output = output_of(process, status, timeout=15)
         wait_for(lambda: not any(map(is_alive, family)), sent + 10 - time.monotonic())  # noqa: B023
         assert not os.path.exists(scratch)  # noqa: PTH110

@@ -1,18 +1,19 @@
 """What a user does with the result: load it, serve it, predict with it, train it again."""
 
 import csv
-import json
 import os
 import sys
-from urllib.request import Request, urlopen
 
 import numpy as np
 import pytest
+import requests
+import torch
 from PIL import Image
 from safetensors.numpy import load_file
 
 from pipeline.predict import as_text
 from tests.pipeline.harness import TINY, Workshop, free_port, serving
+from vit.predictor import Predictor
 
 
 @pytest.fixture(scope="module")
@@ -51,15 +52,21 @@ def test_mlflow_serves_it(finished, model, digits, tmp_path):
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
     environment = os.environ | {"MLFLOW_TRACKING_URI": finished.store, "PATH": path}
     with serving(command, f"http://127.0.0.1:{port}/ping", env=environment, cwd=tmp_path):
-        body, headers = (
-            json.dumps({"inputs": images.tolist()}),
-            {"Content-Type": "application/json"},
-        )
-        with urlopen(
-            Request(f"http://127.0.0.1:{port}/invocations", body.encode(), headers)
-        ) as reply:
-            served = json.load(reply)["predictions"]
-    np.testing.assert_allclose(served, model.predict(images), atol=1e-5)
+        url = f"http://127.0.0.1:{port}/invocations"
+        for pixels in (images, images.astype(float)):
+            served = requests.post(url, json={"inputs": pixels.tolist()}).json()["predictions"]
+            np.testing.assert_allclose(served, model.predict(images), atol=1e-5)
+        for wrong in (images / 255, (images > 99) / 1, images + 0.5, images[0], images - 1.0):
+            reply = requests.post(url, json={"inputs": wrong.tolist()})
+            assert reply.status_code == 400
+            assert "(N, 8, 8, 1), as whole numbers from 0 to 255" in reply.json()["message"]
+
+
+def test_a_predictor_refuses_floats(finished, digits):
+    predictor, floats = Predictor.load(finished.out / "best/model.safetensors"), digits.images / 255
+    for call in (predictor.predict, lambda images: predictor(torch.from_numpy(images))):
+        with pytest.raises(ValueError, match=r"expected uint8 .* from 0 to 255"):
+            call(floats)
 
 
 def test_predict_gives_the_same_answers_for_files_and_folders(finished, model, digits, pictures):
@@ -127,6 +134,12 @@ def test_a_denoiser_is_searched_without_labels_and_cleans_images(digits, picture
     scale = 30 * 127.5**2  # from the sum over the images in 0-255, to the mean in [-1, 1]
     assert errors["cleaned"] / scale == pytest.approx(best["test"]["test_mse"], rel=0.2)
     assert 0.1 < errors["noisy"] / scale < 0.25  # a file clips the noise
+
+    shop.run(shop.out, pictures, command="predict")  # it may replace its own files, but no other
+    Image.new("L", (8, 8)).save(mine := tmp_path / row["cleaned"])
+    assert f"{mine.name} would be overwritten" in shop.run(
+        shop.out, pictures, command="predict", status=2
+    )
 
 
 def test_the_robust_objective_ranks_and_prunes_on_the_mean(tmp_path):

@@ -11,8 +11,7 @@ from mlflow import MlflowClient
 
 from pipeline import ui
 from pipeline.record.folder import Folder
-from pipeline.record.summary import Tracking
-from pipeline.tracking.layout import experiment_tags
+from pipeline.tracking.layout import own_tags
 from pipeline.tracking.server import free_port
 from tests.pipeline.harness import Workshop, descendants, is_alive, output_of, wait_for
 from tests.pipeline.test_report import HOSTILE, chromium
@@ -76,20 +75,11 @@ def test_a_served_store_gets_links_without_credentials_newest_first(finished, li
     assert second.split()[-1] == link
 
 
-def test_which_store_is_served(finished, tmp_path, monkeypatch):
-    def store_of(uri):
-        return ui._store_of(Tracking(uri=uri, experiment_id="1"))
-
+def test_no_store_is_made_by_looking_for_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert store_of(finished.store) == finished.store
-    assert store_of("sqlite:////moved/mlflow.db") == f"sqlite:///{tmp_path}/mlflow.db"
     with pytest.raises(InputError, match="no MLflow store"):
         ui.ui(ui.Options())
     assert not any(tmp_path.iterdir())
-    with pytest.raises(InputError, match="needs credentials"):
-        store_of("postgresql://***@localhost/db")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", full := "postgresql://me:secret@localhost/db")
-    assert store_of("postgresql://***@localhost/db") == full
 
 
 def test_a_busy_port_is_avoided_or_refused(monkeypatch):
@@ -107,7 +97,7 @@ def test_a_denoiser_sorts_upwards_and_no_name_reaches_the_markdown(finished):
     def tags(**facts):
         data = plan.data.model_copy(update=facts)
         changed = (each.model_copy(update={"data": data}) for each in (plan, summary))
-        return experiment_tags(*changed)
+        return own_tags(*changed)
 
     assert tags(name="[link](x) " + HOSTILE[1], classes=HOSTILE) == tags()
     state = json.loads(json.loads(tags(classes=())["mlflow.sharedViewState.leaderboard"])["state"])

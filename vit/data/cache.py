@@ -12,6 +12,7 @@ import numpy as np
 
 from vit.data.decode import Pixels
 from vit.errors import InputError
+from vit.files import why_unwritable
 
 VERSION = 2  # raise it whenever the same files would be read differently
 IMAGES = "images.npy"
@@ -42,7 +43,8 @@ def cached(name: str, identity: object, stamp: str, fill: Callable[[Path], None]
         return _refill(folder, fill)
     except OSError as error:
         raise InputError(
-            f"Cannot write the decoded images to {cache_folder()}: {error.strerror or error}. "
+            f"Cannot write the decoded images to {cache_folder()}: "
+            f"{why_unwritable(cache_folder(), error)}. "
             "Set XDG_CACHE_HOME to a writable folder with enough room."
         ) from error
 

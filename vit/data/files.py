@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from vit.data.decode import UnreadableImage, native_shape
+from vit.data.outputs import is_output, is_written_image
 from vit.data.source import some
 from vit.errors import InputError
 
@@ -39,13 +40,15 @@ def is_image(file: Path) -> bool:
 
 
 def list_files(path: Path) -> list[str]:
-    """Every visible file, in a fixed order. Strings, since 60,000 Paths take long to make."""
+    """The user's visible files, in a fixed order. Strings, since Paths take long to make."""
     try:
-        return list(_walk(str(path), frozenset())) if path.is_dir() else [str(path)]
+        files = list(_walk(str(path), frozenset())) if path.is_dir() else [str(path)]
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename}: {error.strerror}. Make it readable, or move it away."
         ) from error
+    # Where there is nothing but a denoiser's images, they are what was asked for.
+    return [file for file in files if not is_written_image(file)] or files
 
 
 def stamp(files: list[str]) -> str:
@@ -66,7 +69,7 @@ def _walk(folder: str, ancestors: frozenset[str]) -> Iterator[str]:
     if real in ancestors:  # a symbolic link that leads back up
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name.lower() in CLUTTER:
+        if entry.name.startswith(".") or entry.name.lower() in CLUTTER or is_output(entry):
             continue
         if entry.is_dir():
             yield from _walk(entry.path, ancestors | {real})

@@ -14,7 +14,7 @@ from vit.data.dataset import Dataset, Indices
 from vit.data.files import list_files, stamp
 from vit.data.named import NAMED_SETS
 from vit.data.source import Options, Source
-from vit.data.splits import make_splits
+from vit.data.splits import Sampling, make_splits, sample
 from vit.errors import InputError
 
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 4, 1024
@@ -30,6 +30,7 @@ def load(
     skip_unreadable: bool = False,
     image_column: str | None = None,
     label_column: str | None = None,
+    sampling: Sampling = "proportional",
 ) -> Dataset:
     """Load a named set or a path. docs/data.md describes the keywords."""
     if image_size is not None and not MIN_IMAGE_SIZE <= image_size <= MAX_IMAGE_SIZE:
@@ -55,7 +56,7 @@ def load(
                 f"--limit is {limit}, but {source} has {len(entry.classes)} classes. "
                 "Allow at least one training image for each."
             )
-        train, val = train[:limit], val[: max(1_000, limit // 4)]
+        train, val = train[:limit], sample(val, rows["label"], max(1_000, limit // 4), sampling)
         used = np.sort(np.concatenate([train, val, test]))
         if len(used) < len(rows) / 2 and len(used) * images[0].nbytes <= MAX_COPIED_BYTES:
             images, rows = images[used], rows[used]

@@ -5,12 +5,16 @@ seeded shuffle, and gives the same splits whatever the files are called.
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from vit.data.dataset import Indices
 from vit.data.source import Split, some
 from vit.errors import InputError
+
+# How a part of a held-out split is drawn. Its first images hold too many of the rare classes.
+Sampling = Literal["proportional", "first"]
 
 
 def make_splits(
@@ -66,6 +70,15 @@ def stratified(rows: np.ndarray, chosen: Indices) -> Indices:
     rank = np.arange(len(chosen)) - np.searchsorted(labels, labels)  # within its class
     turn = np.where(rank == 0, 0, (rank + 0.5) / np.bincount(labels)[labels])
     return chosen[np.argsort(turn, kind="stable")]
+
+
+def sample(rows: Indices, labels: Indices, size: int | None, sampling: Sampling) -> Indices:
+    """`size` of `rows`, in their order. In proportion, no class is off its share by an image."""
+    if size is None or size >= len(rows) or sampling == "first":
+        return rows[:size]
+    by_class = np.argsort(labels[rows], kind="stable")
+    evenly_spaced = (2 * np.arange(size) + 1) * len(rows) // (2 * size)
+    return rows[np.sort(by_class[evenly_spaced])]
 
 
 def _duplicate_notes(original: Indices, shared: np.ndarray, disputed: np.ndarray) -> list[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from subprocess import CalledProcessError
 
 import torch
 from torch import Tensor
@@ -26,15 +25,16 @@ def fuses_attention(head_size: int) -> bool:
     return head_size <= 64
 
 
-def can_build_kernels() -> bool:
-    """Triton needs a C compiler and Python's headers. Only trying shows that it has them."""
+def triton_fault() -> str | None:
+    """Why Triton cannot build kernels here. Only trying shows that it has all that it needs."""
     try:
         from vit.ops.sums import sum_columns
 
         sum_columns(torch.ones(2, 16, device="cuda"), torch.bfloat16)
-    except (ImportError, RuntimeError, OSError, CalledProcessError):
-        return False
-    return True
+    except Exception as error:  # its errors share no base: a missing libcuda is an AssertionError
+        first_line = str(error).strip().partition("\n")[0]
+        return f"{type(error).__name__}: {first_line[:200].rstrip('.')}"
+    return None
 
 
 def fused() -> Ops:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from vit.ops import PLAIN, Ops, can_build_kernels, fused
+from vit.gpu import gpu_fault
+from vit.ops import PLAIN, Ops, fused, triton_fault
 
 
 @dataclass(frozen=True)
@@ -12,15 +13,20 @@ class Backend:
     device: torch.device
     dtype: torch.dtype = torch.float32
     ops: Ops = PLAIN
+    fault: str | None = None  # why it is not the GPU, or not the fused ops, that was asked for
 
     @staticmethod
     def best(gpu: bool) -> "Backend":
-        if not (gpu and torch.cuda.is_available()):
+        if not gpu:
             return Backend(torch.device("cpu"))
+        if fault := gpu_fault():
+            return Backend(torch.device("cpu"), fault=fault)
         card = torch.device("cuda", 0)
         if not torch.cuda.is_bf16_supported(including_emulation=False):
             return Backend(card)
-        return Backend(card, torch.bfloat16, fused() if can_build_kernels() else PLAIN)
+        if fault := triton_fault():
+            return Backend(card, torch.bfloat16, fault=fault)
+        return Backend(card, torch.bfloat16, fused())
 
     @property
     def is_gpu(self) -> bool:
@@ -40,6 +46,8 @@ class Backend:
             return "CPU, float32"
         precision = "bf16" if self.dtype == torch.bfloat16 else "float32"
         name = torch.cuda.get_device_name(self.device)
-        lacks_kernels = self.dtype == torch.bfloat16 and self.ops is PLAIN
-        hint = " (Triton's need a C compiler and Python's headers)" if lacks_kernels else ""
-        return f"{name}, {precision}, {self.ops.name}{hint}, CUDA graphs"
+        path = f"{name}, {precision}, {self.ops.name}, CUDA graphs"
+        if not self.fault:
+            return path
+        needs = "Triton needs a C compiler, Python's headers and libcuda"
+        return f"{path}. The faster kernels could not be built ({self.fault}). {needs}"

@@ -47,10 +47,10 @@ class Engine:
         self._runs: dict[Path, Run] = {}
         self._claims: dict[Path, float] = {}  # shares of the memory, in order of arrival
 
-    def describe(self) -> tuple[str, bool]:
-        """How this device trains, and whether it is a GPU."""
+    def describe(self) -> tuple[str, str | None]:
+        """How this device trains and, if it should be a GPU but is not, why."""
         streamed = ", data streamed" if self.data.images is None else ""
-        return f"{self.backend}{streamed}", self.backend.is_gpu
+        return f"{self.backend}{streamed}", None if self.backend.is_gpu else self.backend.fault
 
     def need(self, job: Job) -> float:
         """The share of the device's memory that `job` is expected to take."""
@@ -103,9 +103,18 @@ class Engine:
         self._claims.pop(folder, None)
 
     async def images_a_second(self, job: Job, seconds: float) -> float:
-        """How fast `job` trains, timed for about `seconds`."""
+        """How fast `job` trains over its whole schedule, timed for about `seconds`."""
+        dropping = job.params.drop_until if job.params.drop_type != "none" else 0
+        phases = {until: share for until, share in ((1, dropping), (0, 1 - dropping)) if share}
+        seconds_an_image = 0.0
+        for until, share in phases.items():
+            seconds_an_image += share / await self._speed(job, until, seconds / len(phases))
+        return 1 / seconds_an_image
+
+    async def _speed(self, job: Job, drop_until: float, seconds: float) -> float:
         with _memory_errors():
-            still = job.params.model_copy(update={"lr": 0.0})  # so that it cannot diverge
+            # With no rate it cannot diverge.
+            still = job.params.model_copy(update={"lr": 0.0, "drop_until": drop_until})
             run = self._start(
                 job.model_copy(update={"params": still, "epochs": 1000, "refit": True})
             )

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from vit.data import Dataset
+from vit.data.splits import Sampling, sample
 from vit.pixels import Normalise, as_pixels
 from vit.training.stress import Stress
 
@@ -30,16 +31,24 @@ class DeviceData:
             self._upload, (dataset.labels, dataset.train, dataset.val, dataset.test)
         )
         self.normalise = Normalise(dataset.mean, dataset.std).to(device)
+        self._samples: dict[tuple[Split, int | None, Sampling], tuple[np.ndarray, Tensor]] = {}
 
     @cached_property
     def stress(self) -> Stress:
         return Stress(self.dataset.shape, self.device)
 
+    def rows(self, split: Split, most: int | None, sampling: Sampling) -> tuple[np.ndarray, Tensor]:
+        """A sample of a split, on the host and on the device."""
+        if (key := (split, most, sampling)) not in self._samples:
+            rows = sample(getattr(self.dataset, split), self.dataset.labels, most, sampling)
+            self._samples[key] = rows, self._upload(rows)
+        return self._samples[key]
+
     def batches(
-        self, split: Split, size: int, most: int | None = None
+        self, split: Split, size: int, most: int | None = None, sampling: Sampling = "proportional"
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Pixels of a split's first `most` images (a stratified sample), and their places in it."""
-        rows, host_rows = getattr(self, split)[:most], getattr(self.dataset, split)[:most]
+        """Pixels of a sample of a split, and their places in that sample."""
+        host_rows, rows = self.rows(split, most, sampling)
         for start in range(0, len(rows), size):
             if self.images is None:
                 images = self._upload(self.dataset.images[host_rows[start : start + size]])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from vit.data.splits import Sampling
 from vit.params import Params, Settings
 
 Metrics = dict[str, float]
@@ -27,6 +28,7 @@ class Job(Settings):
     objective: Objective = "val_acc"
     epoch_size: int | None = None  # images drawn for an epoch, if not all
     eval_size: int | None = None  # images of a split that are scored, if time is too short for all
+    sampling: Sampling = "first"  # of those images; a stored job names none
     refit: bool = False  # train on the validation images too, so there is no validation score
     test: bool = False  # score each test image at the end
     threads: int = 1  # on a CPU

@@ -7,12 +7,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
+import torch
 from safetensors.torch import save
 from torch import Tensor
 
 from vit.files import write_whole
 from vit.model_card import MODEL_FILE, ModelCard
+from vit.tensor_files import MISSING_OR_DAMAGED, read_arrays, read_metadata
 from vit.training.feed import StreamingFeed
 from vit.training.job import CHECKPOINT_FILE, SCORES_FILE, Diverged, Metrics
 from vit.training.lanes import Lane, Reading
@@ -125,17 +126,14 @@ class Run:
 
     def _resume(self, folder: Path) -> None:
         """Go on from the last good file. If there is none, the seed gives the same trial again."""
-        with (
-            suppress(FileNotFoundError, SafetensorError),
-            safe_open(folder / MODEL_FILE, "pt") as file,
-        ):
-            self.history, self.step = json.loads(file.metadata()["history"]), self.trainer.steps
+        with suppress(*MISSING_OR_DAMAGED):
+            self.history, self.step = _history(folder / MODEL_FILE), self.trainer.steps
             return
-        with (
-            suppress(FileNotFoundError, SafetensorError),
-            safe_open(folder / CHECKPOINT_FILE, "pt") as file,
-            self.lane.active(),
-        ):
-            state = {name: file.get_tensor(name) for name in self.trainer.state()}
-            self.trainer.restore(state)
-            self.history, self.step = json.loads(file.metadata()["history"]), int(state["clock"])
+        with suppress(*MISSING_OR_DAMAGED), self.lane.active():
+            state = read_arrays(folder / CHECKPOINT_FILE)
+            self.history, self.step = _history(folder / CHECKPOINT_FILE), state["clock"].item()
+            self.trainer.restore({name: torch.from_numpy(each) for name, each in state.items()})
+
+
+def _history(path: Path) -> list[Metrics]:
+    return json.loads(read_metadata(path)["history"])

@@ -25,7 +25,7 @@ class _Task:
     def _batches(self, split: Split) -> Iterator[tuple[Tensor, Tensor]]:
         # With no activations to keep, four batches need about the memory of one in training.
         size = 4 * self.job.params.batch_size if self.data.device.type == "cuda" else 128
-        return self.data.batches(split, size, self.job.eval_size)
+        return self.data.batches(split, size, self.job.eval_size, self.job.sampling)
 
 
 class Classify(_Task):
@@ -80,7 +80,8 @@ class Classify(_Task):
         return torch.cat([model(self.data.normalise(pixels)) for pixels in changed]).float()
 
     def _labels(self, split: Split) -> Tensor:
-        return self.data.labels[getattr(self.data, split)[: self.job.eval_size]]
+        _, rows = self.data.rows(split, self.job.eval_size, self.job.sampling)
+        return self.data.labels[rows]
 
 
 class Denoise(_Task):

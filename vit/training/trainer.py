@@ -40,7 +40,7 @@ class Trainer:
                 params, dataset.shape, len(dataset.classes), self.generator, backend.ops
             )
             if init:
-                start_from(init, self.model, dataset.classes)
+                start_from(init, self.model, dataset.classes, data.normalise)
             self.optimiser = Optimiser(self.model, backend.dtype)
             self.augment = Augment(params, data)
             self.rates = learning_rates(params, self.steps)

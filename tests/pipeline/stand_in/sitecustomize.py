@@ -30,7 +30,7 @@ def alter(engine_module):
         return await advance(engine, assignment, *arguments)
 
     engine_type.advance = faulty_advance
-    engine_type.describe = lambda engine: ("stand-in", True)
+    engine_type.describe = lambda engine: ("stand-in", None)
 
 
 class AfterImport:

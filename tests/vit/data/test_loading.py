@@ -3,10 +3,12 @@ import shutil
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from vit.data import load
 from vit.data.source import Split
-from vit.data.splits import held_out_sizes
+from vit.data.splits import held_out_sizes, sample
 from vit.errors import InputError
 
 
@@ -145,3 +147,19 @@ def test_bad_arguments(root, make):
     ]:
         with pytest.raises(InputError, match=message):
             load(source, **options)
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=400), st.integers(1, 400))
+def test_a_sample_holds_each_class_in_proportion(labels, size):
+    labels = np.array(labels)
+    rows = sample(np.arange(len(labels)), labels, size, "proportional")
+    assert len(set(rows)) == min(size, len(labels))
+    expected = np.bincount(labels) * len(rows) / len(labels)
+    assert (abs(np.bincount(labels[rows], minlength=len(expected)) - expected) < 1).all()
+
+
+def test_limit_keeps_a_long_tails_shares_in_validation(make):
+    path = make(20_000, *[10] * 600)
+    whole, few = load(path), load(path, limit=700)
+    shares = [np.mean(data.labels[data.val] == 0) for data in (whole, few)]
+    assert shares[1] == pytest.approx(shares[0], abs=0.001)

@@ -14,6 +14,7 @@ from vit.training.device import Backend
 from vit.training.engine import Engine
 from vit.training.feed import DeviceData
 from vit.training.job import CHECKPOINT_FILE, Assignment, Diverged, Job
+from vit.training.trainer import Trainer
 
 SMALL = {"dim": 32, "depth": 2, "patch_size": 2, "batch_size": 32}
 NOISY = SMALL | {
@@ -159,3 +160,16 @@ def test_new_rates_and_depths_compile_nothing_and_memory_stays_flat(digits, tmp_
             monkeypatch.setattr(triton.knobs.runtime, "jit_cache_hook", hook)
     assert compiled == []
     assert max(held[100:]) <= max(held[:100]) * 1.1
+
+
+def test_timing_weighs_the_steps_that_drop_and_those_that_do_not(digits, monkeypatch):
+    engine, clock, step = Engine(digits, Backend.best(False)), [0.0], Trainer.step
+
+    def costed_step(trainer):
+        clock[0] += 1 if trainer.model.token_drop.active else 4
+        step(trainer)
+
+    monkeypatch.setattr(Trainer, "step", costed_step)
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+    job = Job(params=Params(**SMALL, drop_type="remove", drop_until=0.2), epochs=1)
+    assert asyncio.run(engine.images_a_second(job, 0.1)) == pytest.approx(32 / (0.2 + 0.8 * 4))

@@ -11,6 +11,7 @@ from vit.model import ViT
 from vit.model_card import MODEL_FILE
 from vit.params import Params
 from vit.patches import patchify
+from vit.pixels import Normalise
 from vit.predictor import Predictor
 from vit.stress_sets import STRESS_SETS, draw_fills, draw_masks
 from vit.token_drop import take_tokens
@@ -18,7 +19,7 @@ from vit.training.device import Backend
 from vit.training.engine import Engine
 from vit.training.feed import DeviceData
 from vit.training.job import SCORES_FILE, Assignment, Job
-from vit.training.tasks import Denoise, balanced_accuracy, calibration_error
+from vit.training.tasks import Classify, Denoise, balanced_accuracy, calibration_error
 from vit.transfer import start_from
 
 SMALL = Params(dim=32, depth=2, patch_size=4, batch_size=32, augment="none")
@@ -100,10 +101,11 @@ def test_under_remove_outputs_stay_aligned_with_their_patches():
 def test_saved_weights_start_a_model_for_larger_images(digits, tmp_path, positions):
     params = SMALL.model_copy(update={"positions": positions})
     train(Engine(digits, Backend.best(False)), tmp_path, params=params, epochs=1)
-    saved = Predictor.load(tmp_path / MODEL_FILE).vit
+    predictor = Predictor.load(tmp_path / MODEL_FILE)
+    saved = predictor.vit
     same, larger = ViT(params, (8, 8, 1), 10), ViT(params, (24, 8, 1), 3)
-    start_from(tmp_path / MODEL_FILE, same, digits.classes)
-    start_from(tmp_path / MODEL_FILE, larger, ("a", "b", "c"))
+    start_from(tmp_path / MODEL_FILE, same, digits.classes, predictor.normalise)
+    start_from(tmp_path / MODEL_FILE, larger, ("a", "b", "c"), predictor.normalise)
     images = torch.randn(2, 1, 8, 8)
     torch.testing.assert_close(same(images), saved(images))
     assert torch.equal(larger.embed.weight, saved.embed.weight)
@@ -112,3 +114,24 @@ def test_saved_weights_start_a_model_for_larger_images(digits, tmp_path, positio
             model.positions(torch.zeros(1, 1, 32)).view(-1, 2, 32) for model in (saved, larger)
         ]
         torch.testing.assert_close(tables[1][[1, 4]], tables[0])
+
+
+@pytest.mark.parametrize(("old", "new"), [(1, 1), (1, 3), (3, 1), (3, 3)])
+def test_saved_weights_answer_alike_under_another_normalisation(digits, tmp_path, old, new):
+    data = replace(digits, images=digits.images.repeat(old, 3))
+    data = replace(data, mean=(0.1, 0.2, 0.6)[:old], std=(0.5, 0.1, 0.3)[:old])
+    train(Engine(data, Backend.best(False)), tmp_path, epochs=1, epoch_size=32, refit=True)
+    saved, model = Predictor.load(tmp_path / MODEL_FILE), ViT(SMALL, (8, 8, new), 10)
+    normalise = Normalise((0.5, 0.7, 0.2)[:new], (0.2, 0.4, 0.9)[:new])
+    start_from(tmp_path / MODEL_FILE, model, digits.classes, normalise)
+    grey = torch.rand(4, 1, 8, 8)
+    torch.testing.assert_close(model(normalise(grey)), saved.vit(saved.normalise(grey)))
+
+
+def test_a_constant_guess_scores_its_share_of_a_long_tailed_sample(digits):
+    labels = np.concatenate([np.arange(200), np.zeros(1000, int)])  # as a split begins: one of each
+    data = replace(digits, labels=labels, classes=tuple(map(str, range(200))), val=np.arange(1200))
+    job = Job(params=SMALL, epochs=1, eval_size=300, sampling="proportional")
+    task = Classify(job, DeviceData(data, torch.device("cpu")))
+    scores = task.validate(lambda images: torch.eye(200)[:1].expand(len(images), -1), False)
+    assert scores["val_acc"] == pytest.approx(1001 / 1200, abs=1 / 300)

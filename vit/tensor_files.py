@@ -1,0 +1,31 @@
+"""Reads safetensors files, with errors that can be trusted. No torch."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+MISSING_OR_DAMAGED = (FileNotFoundError, SafetensorError)
+
+
+def read_arrays(path: Path | str, prefix: str = "") -> dict[str, np.ndarray]:
+    """Those whose names begin with `prefix`."""
+    with _open(Path(path)) as file:
+        names = file.keys()
+        return {name: file.get_tensor(name) for name in names if name.startswith(prefix)}
+
+
+def read_metadata(path: Path | str) -> dict[str, str]:
+    with _open(Path(path)) as file:
+        return file.metadata() or {}
+
+
+def _open(path: Path) -> Any:
+    """safetensors calls every file that it cannot open missing, even for too many open files."""
+    try:
+        return safe_open(path, "numpy")
+    except FileNotFoundError:
+        pass
+    path.open("rb").close()  # raises the true cause
+    raise OSError(f"{path} could not be opened")
