@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A search spends much of its time waiting for Ray, so two files of tests run at once.
 PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: search test test-cluster test-lowest lint soak
+.PHONY: search test test-cluster test-lowest lint gpu-check soak
 
 search: .venv/installed  ## A search on the digits, or on ARGS="--data PATH"
 	$(BIN)/python -m pipeline.search $(ARGS)
@@ -23,6 +23,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.import_circles
+
+gpu-check: .venv/installed-dev  ## The gpu tests, short searches and a speed table, into gpu-check.md
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 soak: .venv/installed-dev  ## Kill a search at 30 random moments, then audit it
 	$(BIN)/python -m tests.pipeline.soak $(ARGS)

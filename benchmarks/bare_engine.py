@@ -6,11 +6,11 @@ import time
 import numpy as np
 
 from vit.data import Dataset
-from vit.training.device import Backend
-from vit.training.feed import DeviceData
+from vit.device_data import DeviceData
+from vit.engine.lanes import CudaLane, Lane
+from vit.engine.run import Run
+from vit.training.backend import Backend
 from vit.training.job import Job
-from vit.training.lanes import CudaLane, Lane
-from vit.training.run import Run
 from vit.training.trainer import Trainer
 
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from subprocess import check_output
 
-from pipeline.machine import has_gpu
+from pipeline.system.machine import has_gpu
 
 
 def gpu_name() -> str | None:

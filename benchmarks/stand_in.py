@@ -7,8 +7,19 @@ import sys
 from pathlib import Path
 from typing import Any
 
-STAND_IN = """import sys, benchmarks.stand_in
-sys.modules["vit.training.engine"] = sys.modules["vit.training.device"] = benchmarks.stand_in
+from vit.engine.protocol import Assignment, DeviceInfo, Progress
+from vit.training.job import Epoch
+
+# Every process of Ray runs this, and only a GPU's worker should pay for the imports above.
+STAND_IN = """import sys, types
+def __getattr__(name):
+    if name not in ("Engine", "Backend"):
+        raise AttributeError(name)
+    import benchmarks.stand_in
+    return getattr(benchmarks.stand_in, name)
+module = types.ModuleType("stand_in")
+module.__getattr__ = __getattr__
+sys.modules["vit.engine.engine"] = sys.modules["vit.training.backend"] = module
 """
 
 
@@ -23,8 +34,11 @@ class Engine:
         self.tally = os.open(os.environ["TALLY"], os.O_WRONLY | os.O_APPEND)
         sys.modules.setdefault("torch", sys.modules[__name__])  # spares each worker the import
 
-    def describe(self) -> tuple[str, None]:
-        return "stand-in", None
+    async def describe(self) -> DeviceInfo:
+        return DeviceInfo("stand-in")
+
+    async def memory_share(self, *_: Any) -> float:
+        return 0
 
     async def admit(self, *_: Any) -> bool:
         """The first trials wait for each other, or they would starve those that are starting."""
@@ -33,14 +47,12 @@ class Engine:
             await asyncio.sleep(1)
         return True
 
-    def advance(self, assignment: Any, seen: int, *_: Any) -> Any:
-        from vit.training.job import Progress
-
+    async def advance(self, assignment: Assignment, seen: int, *_: Any) -> Progress:
         os.write(self.tally, b"r")
         epochs, score = assignment.job.epochs, 0.5  # ASHA lets ties pass
         names = ("train_loss", "val_loss", "val_acc", "drop_rate")
-        metrics = dict.fromkeys(names, score) | {"seconds": seen + 1, "images": 1000 * (seen + 1)}
-        return Progress([metrics], (seen + 1) / epochs)
+        epoch = Epoch(dict.fromkeys(names, score), images=1000 * (seen + 1), seconds=seen + 1)
+        return Progress([epoch], (seen + 1) / epochs)
 
     async def release(self, *_: Any) -> None:
         pass

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pipeline.tracking  # noqa: F401 (switches MLflow's telemetry off)
-from pipeline.orchestration.runtime import PRIVATE
+from pipeline.executor.runtime import PRIVATE
 
 
 def train(config: dict[str, Any], arrays: dict[str, Any], epochs: int, feed: str) -> None:

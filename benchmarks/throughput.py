@@ -1,9 +1,10 @@
 """Images a second on one GPU: our lanes beside compiled timm, with the same model and optimiser.
 
-python -m benchmarks.throughput [--seconds 2] [--shapes table others]
+python -m benchmarks.throughput [--seconds 2] [--shapes table others] [--brief]
 """
 
 import argparse
+import asyncio
 import gc
 import multiprocessing
 import os
@@ -22,10 +23,11 @@ from benchmarks.reporting import print_table
 from search_spaces import read_space
 from search_spaces.fitting import fit_space
 from vit.cost import cost_of
+from vit.engine.engine import Engine
+from vit.engine.sharing import default_lanes
 from vit.params import Params
-from vit.training.defaults import suited_lanes
-from vit.training.device import Backend
-from vit.training.engine import Engine
+from vit.shapes import Head
+from vit.training.backend import Backend
 from vit.training.job import Job
 
 Case = tuple[int, Params]  # the images' side, and the model
@@ -49,7 +51,7 @@ def table_cases() -> list[Case]:
 
 def other_cases() -> list[Case]:
     """Larger images, and three draws from the `full` space among the drop types that timm has."""
-    space = fit_space(read_space("full"), (32, 32, 3), {}, fine=True)
+    space = fit_space(read_space("full"), (32, 32, 3), {}, (16, 64, 256))
     draws = (
         each for each in space.shuffled(random.Random(0)) if each["drop_type"] in ("none", "remove")
     )
@@ -97,7 +99,7 @@ def peer(pipe: Connection, side: int, params: Params, mode: str) -> None:
 
 @contextmanager
 def peers(work: list[tuple[Case, str]]) -> Iterator[list[Connection]]:
-    """A compiled process for each case and mode. All have left the card once this ends."""
+    """A compiled process for each case and mode. All have left the GPU once this ends."""
     context, pipes, processes = multiprocessing.get_context("spawn"), [], []
     for one, mode in work:
         ours, theirs = context.Pipe()
@@ -124,8 +126,9 @@ def peer_speed(pipes: list[Connection], seconds: float) -> float:
 def our_speed(side: int, params: Params, seconds: float) -> tuple[int, float]:
     """On as many lanes as a search would choose."""
     engine = Engine(noise_images(side, image_count(side, params)), Backend.best(gpu=True))
-    job = Job(params=params, epochs=10_000, refit=True)
-    lanes = suited_lanes(params, cost_of(params, (side, side, 3), 10), engine.need(job))
+    job = Job(params=params, epochs=10_000, task="classify", refit=True)
+    cost = cost_of(params, (side, side, 3), Head(10))
+    lanes = default_lanes(params, cost, asyncio.run(engine.memory_share(job)))
     return lanes, steady_speed(job, engine.data, engine.backend, lanes, seconds)
 
 
@@ -150,6 +153,17 @@ def compare(cases: list[Case], seconds: float) -> None:
     print(f"\nThousand images a second. Geometric mean of the ratios: {geometric_mean(ratios):.2f}")
 
 
+def brief() -> None:
+    """Ours alone, since compiling the peer takes minutes. On a CPU the cases only have to run."""
+    has_gpu, rows = torch.cuda.is_available(), []
+    for one in table_cases() if has_gpu else table_cases()[:1]:
+        lanes, speed = our_speed(*one, seconds=0.5)
+        rows.append([describe(*one), f"{speed / 1000:.1f}", lanes])
+        gc.collect()
+        torch.cuda.empty_cache()
+    print_table(["px: dim, depth, heads, patch, batch", "thousand images a second", "lanes"], rows)
+
+
 def describe(side: int, params: Params) -> str:
     shape = [params.dim, params.depth, params.heads, params.patch_size, params.batch_size]
     notes = [f"remove {params.drop_prob}"] if params.drop_type == "remove" else []
@@ -162,12 +176,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--shapes", nargs="+", choices=groups, default=list(groups))
+    parser.add_argument("--brief", action="store_true", help="The table's shapes, with no peer.")
     flags = parser.parse_args()
-    if not torch.cuda.is_available():
+    if not (flags.brief or torch.cuda.is_available()):
         parser.error("this compares speeds on a GPU, and there is none")
     os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "32"  # as a GPU worker sets it
+    if flags.brief:
+        brief()
+        parser.exit()
     torch.zeros(1, device="cuda")
-    del os.environ["CUDA_DEVICE_MAX_CONNECTIONS"]  # a card lacks that many for each peer
+    del os.environ["CUDA_DEVICE_MAX_CONNECTIONS"]  # a GPU lacks that many for each peer
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # the processes fill the cores already
     for name in flags.shapes:
         compare(groups[name](), flags.seconds)

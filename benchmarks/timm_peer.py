@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
-from vit.params import Params, Shape
+from vit.params import Params
+from vit.shapes import Shape
 
 
 def build(params: Params, shape: Shape, classes: int) -> nn.Module:

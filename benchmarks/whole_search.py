@@ -17,7 +17,7 @@ import numpy as np
 import yaml
 
 from benchmarks.reporting import gpu_name, print_table
-from pipeline.record.journal import Journal
+from pipeline.record.journal import open_journal
 from pipeline.record.trial import Trial
 from pipeline.version import ROOT
 from vit.data import Dataset, load
@@ -46,16 +46,16 @@ def timed(arguments: list[object], folder: Path) -> tuple[float, float]:
 def searching_seconds(trials: list[Trial]) -> float:
     """From the first epoch's start to the last one's end."""
     ends = [trial.ended.timestamp() for trial in trials if trial.ended]
-    return max(ends) - min(end - t.metrics["seconds"] for end, t in zip(ends, trials, strict=True))
+    return max(ends) - min(end - t.latest.seconds for end, t in zip(ends, trials, strict=True))
 
 
 def bare_seconds(data: Dataset, trials: list[Trial], folder: Path) -> float:
     """The same trials on the same lanes, without Ray, Optuna or MLflow."""
     from vit.cost import cost_of
-    from vit.training.defaults import suited_lanes
-    from vit.training.device import Backend
-    from vit.training.engine import Engine
-    from vit.training.job import Assignment
+    from vit.engine.engine import Engine
+    from vit.engine.protocol import Assignment
+    from vit.engine.sharing import default_lanes
+    from vit.training.backend import Backend
 
     engine, first = Engine(data, Backend.best(gpu=True)), trials[0]
     waiting = [Assignment(trial.job, folder / str(trial.number)) for trial in trials]
@@ -67,8 +67,9 @@ def bare_seconds(data: Dataset, trials: list[Trial], folder: Path) -> float:
             await engine.release(assignment)
 
     async def lanes() -> float:
-        await engine.images_a_second(first.job, 0.01)  # loads the kernels
-        count = suited_lanes(first.params, cost_of(first.params, data.shape, len(data.classes)))
+        await engine.throughput(first.job, 0.01)  # loads the kernels
+        cost = cost_of(first.params, data.shape, first.job.config_for(data).head)
+        count = default_lanes(first.params, cost)
         start = time.perf_counter()
         await asyncio.gather(*(lane() for _ in range(count)))
         return time.perf_counter() - start
@@ -88,12 +89,12 @@ def main(source: str, epochs: int, limit: int | None, scratch: Path) -> None:
     flags = ["--data", "../data.npz", "--space", "../space.yaml", "--out", "out", "--trials", 24]
     flags += ["--epochs", epochs, "--confirm", 0, "--final-epochs", 0, "--no-pruning"]
     first, whole = timed(["-m", "pipeline.search", *flags], scratch / "ours")
-    trials = Journal(scratch / "ours/out/study.log").trials()
+    trials = open_journal(scratch / "ours/out/study.log").trials()
     assert [trial.outcome for trial in trials] == ["completed"] * 24
     (scratch / "trials.json").write_text(json.dumps([t.params.model_dump() for t in trials]))
 
     rows = [["vit-search", f"{first:.1f}", f"{whole:.1f}", "", ""]]
-    peers = {"loader": "stock, DataLoader", "device": "stock, data on the card"}
+    peers = {"loader": "stock, DataLoader", "device": "stock, data on the GPU"}
     for feed in peers if gpu else ["loader"]:
         command = ["-m", "benchmarks.stock_pipeline", "../data.npz", "../trials.json", epochs, feed]
         their_first, theirs = timed(command, scratch / feed)

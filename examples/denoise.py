@@ -9,12 +9,12 @@ from statistics import fmean
 import torch
 
 from examples.stepping import train_epochs
-from pipeline.inputs import load_data
+from pipeline.inputs.loading import load_data
 from pipeline.search import Options, search
 from vit.data import Dataset
+from vit.device_data import DeviceData
 from vit.params import Params
-from vit.training.device import Backend
-from vit.training.feed import DeviceData
+from vit.training.backend import Backend
 from vit.training.job import Job
 from vit.training.trainer import Trainer
 
@@ -23,7 +23,7 @@ REFERENCE = Job(
         patch_size=4, dim=128, depth=2, heads=4, positions="row_col", augment="none",
         optimizer="adamw", lr=1e-3, weight_decay=0.01, schedule="constant", batch_size=128,
     ),
-    epochs=5, epoch_size=60 * 128,  # 300 steps
+    task="denoise", epochs=5, epoch_size=60 * 128,  # 300 steps
 )  # fmt: skip
 
 
@@ -40,7 +40,7 @@ def reference_errors(dataset: Dataset) -> torch.Tensor:
     trainer.restore(trainer.state())
     for epoch, losses in enumerate(train_epochs(trainer), 1):
         print(f"The reference's loss in epoch {epoch}: {fmean(losses):.4f}")
-    return trainer.test()["mse"]
+    return trainer.score_test_images()["mse"]
 
 
 if __name__ == "__main__":

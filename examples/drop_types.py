@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 import pyarrow.parquet as pq
 import yaml
 
-from pipeline.inputs import load_data
+from pipeline.inputs.loading import load_data
 from pipeline.search import Options, search
 from search_spaces import PRESETS
 from search_spaces.fitting import patch_sizes_near
@@ -26,7 +26,7 @@ def compare(
     """Run the preset with `changes`. Its first trial drops nothing, and sets the compute."""
     space = OUT / f"{name}.yaml"
     space.write_text(yaml.safe_dump(yaml.safe_load(PRESETS["drop-types"].read_text()) | changes))
-    search(options.model_copy(update={"space": str(space), "out": OUT / name, "equal": equal}))
+    search(options.replace(space=str(space), out=OUT / name, equal=equal))
     return [
         row | {"equal": equal} for row in pq.read_table(OUT / name / "trials.parquet").to_pylist()
     ]

@@ -1,139 +1,161 @@
-"""One run of a search, from its checks to its results."""
+"""The wiring: one run of a search, from its checks to its results."""
 
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from pipeline.analysis.report import write_report
 from pipeline.analysis.verdict import judge
-from pipeline.cluster.storage import require_lasting
-from pipeline.inputs import earlier_plan, load_data
-from pipeline.machine import has_gpu, require_address_space
+from pipeline.executor.interface import Executor
+from pipeline.executor.ray_executor import RayExecutor
+from pipeline.executor.storage import require_lasting
+from pipeline.inputs.loading import Inputs, RequestFor, read_inputs
 from pipeline.options import DataOptions, Options
+from pipeline.planning.budget import Budget, Limits
+from pipeline.planning.devices import Devices
+from pipeline.planning.planner import REGIMES, Problem, Throughput, make_plan
 from pipeline.record import results
-from pipeline.record.folder import Folder
-from pipeline.record.journal import Journal
+from pipeline.record.journal import open_journal
+from pipeline.record.locations import Locations
+from pipeline.record.plan import Plan
+from pipeline.record.record import Record
 from pipeline.record.summary import Summary, Tracking
-from pipeline.signals import Signals
-from pipeline.stages.budget import Budget
-from pipeline.stages.confirm import confirm
+from pipeline.record.trial import Trial
+from pipeline.stages.confirm import Pair, confirm
 from pipeline.stages.final import final, final_alone
-from pipeline.stages.planning import make_plan
 from pipeline.stages.search import search
-from pipeline.stages.session import Session
-from pipeline.start import Start
+from pipeline.stages.session import Session, Stopwatch
+from pipeline.system.machine import has_gpu, require_address_space
+from pipeline.system.signals import Signals
 from pipeline.terminal import texts
 from pipeline.terminal.display import Display
 from pipeline.terminal.streams import readers_optional
 from pipeline.tracking.checks import check_store
 from pipeline.tracking.tracker import Tracker
-from pipeline.tracking.uri import chosen_experiment, chosen_uri, without_credentials
-from search_spaces.schema import Request
-from vit.data import Dataset
+from pipeline.uris import chosen_experiment, chosen_uri, without_credentials
 
 TRACKER_PATIENCE = 7.0  # seconds, once a signal has come
 
 
 def drive(
-    options: Options,
-    request_for: Callable[[Dataset], Request],
-    launched: float,
-    init: Path | None = None,
+    options: Options, request_for: RequestFor, launched: float, init: Path | None = None
 ) -> Summary | None:
-    """`init` is a saved model that every trial starts from."""
-    with readers_optional(), Signals() as signals:
-        display = Display()
-        summary = _drive(options, request_for, launched, init, display, signals)
-        if options.time and (seconds := time.monotonic() - launched) > options.time + 1:
-            display.say(texts.lateness(seconds, options.time))
-        return summary
+    """`launched` is by the monotonic clock. `init` is a saved model that trials start from."""
+    with readers_optional(), Signals() as signals, ExitStack() as stack:
+        display, uri = Display(), chosen_uri(options.tracking_uri)
+        if not options.dry_run:
+            require_address_space()
+            check_store(uri)
+        inputs = read_inputs(options, request_for, init)
+        display.say(*texts.about_data(inputs.data))
+        folder, stored = inputs.folder, inputs.record()
+        # A draft checks the space against the data before Ray starts.
+        draft = stored.plan if stored else make_plan(inputs.problem, Devices(gpu=has_gpu()))
+        if options.dry_run:
+            display.say(*texts.about_plan(draft, folder), *texts.dry_run(draft, options))
+            return None
+
+        require_lasting(folder.path, uri)
+        stack.enter_context(folder.locked())
+        stack.enter_context(_telling_lateness(options, launched, display))
+        executor = stack.enter_context(
+            RayExecutor(options, inputs.data, folder.path, signals, display.say)
+        )
+        record, session = _open_session(inputs, executor, display, launched)
+        with _tracked(options, record, session, signals) as tracker:
+            if session.plan.validates:
+                winner, pair = confirm(session, search(session))
+                model = final(session, winner)
+            else:
+                winner = model = final_alone(session)
+                pair = None
+            summary = tracker.result = _write_results(record, session, winner, pair, model)
+        return _conclude(record, session, summary, tracker)
 
 
-def _drive(
-    options: Options,
-    request_for: Callable[[Dataset], Request],
-    launched: float,
-    init: Path | None,
-    display: Display,
-    signals: Signals,
-) -> Summary | None:
-    uri = chosen_uri(options.tracking_uri)
-    if options.out:
-        Folder(options.out).read_plan()  # refuses a folder of the user's before the data is read
-    if not options.dry_run:
-        require_address_space()
-        check_store(uri)
-    data = load_data(options)
-    folder = Folder(options.out or Path("runs", f"{data.name}-{Path(options.space).stem}"))
-    if (stored := folder.read_plan()) and stored.sampling != "proportional" and options.limit:
-        data = load_data(options, stored.sampling)
-    request = request_for(data)
-    start = Start.of(init, data) if init and not folder.predates_hashes() else None
-    data = start.fair(data) if start else data
-    if stored and stored.normalisation:
-        data = replace(data, mean=stored.normalisation[0], std=stored.normalisation[1])
-    elif start and not stored:
-        data = start.with_its_normalisation(data)
-    display.say(*texts.about_data(data))
-    plan = earlier_plan(folder, options, data, request, init)
-    # A draft checks the space against the data before Ray starts.
-    draft = plan or make_plan(options, data, request, has_gpu())
-    if options.dry_run:
-        display.say(*texts.about_plan(draft, folder), *texts.dry_run(draft, options))
-        return None
-
-    require_lasting(folder.path, uri)
-    with folder.locked(), ExitStack() as ray:
-        plan = earlier_plan(folder, options, data, request, init)  # again, under the lock
-        journal = Journal(folder.journal, writable=True)
-        budget = Budget(options, journal, launched)
-        session = Session(options, data, folder, journal, display, signals, ray, budget)
-        session.plan = plan or session.measured_plan(request)
-        if not plan:
-            folder.begin(session.plan, data, start)
-        display.say(*texts.about_plan(session.plan, folder))
-        display.follow(session.plan, journal, lambda: budget.left)
-        experiment = chosen_experiment(options.experiment)
-        tracker = Tracker(uri, experiment, folder, session.plan, journal, display.say)
-        folder.write_locations(DataOptions.of(options).data, without_credentials(uri))
-        begun = journal.trials()  # a folder goes on as it began
-        is_final = begun[0].stage == "final" if begun else start and start.spoils_validation(data)
-        return _tracked(session, tracker, _final_stage if is_final else _all_stages)
+def _open_session(
+    inputs: Inputs, executor: RayExecutor, display: Display, launched: float
+) -> tuple[Record, Session]:
+    """Under the folder's lock."""
+    folder, problem, start = inputs.folder, inputs.problem, inputs.start
+    record = stored.upgraded() if (stored := inputs.record()) else None
+    journal = open_journal(folder.journal, writable=True)
+    regime = REGIMES[record.plan.regime] if record else problem.regime
+    budget = Budget.at_launch(
+        Limits.of(problem.options), regime.choosing_share, journal.ledger, journal.trials("final")
+    )
+    stopwatch = Stopwatch(budget, launched, journal)
+    if not record:
+        plan = _measured_plan(problem, executor, stopwatch)
+        record = Record.create(folder, plan, inputs.data, start.seen if start else None)
+    if start:
+        record.write_backbone(start.file)
+    executor.expect(record.plan)
+    display.say(*texts.about_plan(record.plan, folder))
+    display.follow(record.plan, journal, lambda: stopwatch.budget().left)
+    return record, Session(record.plan, folder, journal, executor, stopwatch, display)
 
 
-def _tracked(session: Session, tracker: Tracker, stages: Callable[[Session], Summary]) -> Summary:
-    folder, plan, journal, summary = session.folder, session.plan, session.journal, None
+def _measured_plan(problem: Problem, executor: Executor, stopwatch: Stopwatch) -> Plan:
+    """On the devices that there are, and at the speed that they have."""
+    devices = executor.devices()
+    plan, budget = make_plan(problem, devices), stopwatch.budget()
+    if not budget.is_timed:
+        return plan
+    speed = executor.throughput(plan.first_job.replace(threads=1), budget.timing_seconds)
+    return make_plan(problem, devices, Throughput(speed, budget.training_seconds))
+
+
+@contextmanager
+def _tracked(
+    options: Options, record: Record, session: Session, signals: Signals
+) -> Iterator[Tracker]:
+    """However the stages end, MLflow and the table are brought up to date."""
+    folder, plan, journal = session.folder, session.plan, session.journal
+    uri, experiment = chosen_uri(options.tracking_uri), chosen_experiment(options.experiment)
+    tracker = Tracker(uri, experiment, folder, plan, journal, session.display.say)
     try:
-        folder.restore_from_best(journal.trials())
-        result = stages(session)
-        folder.write_summary(result)
-        write_report(folder, plan, journal.trials(), result)
-        summary = result
+        data, store = DataOptions.of(options).data, without_credentials(uri)
+        record.write_locations(Locations(folder=folder.path, data=data, store=store))
+        summary = record.summary()
+        for trial in journal.trials():
+            if summary and summary.best.model_trial == trial.number:
+                folder.restore_from_best(trial)
+        yield tracker
     finally:
         # Before Ray shuts down, which aborts if another thread collects one of its objects then.
-        tracker.close(summary, TRACKER_PATIENCE if session.signals.received else None)
+        tracker.close(TRACKER_PATIENCE if signals.received else None)
         results.write_table(folder, plan, journal.trials(), tracker.run_ids)
-    tracking = Tracking(uri=without_credentials(tracker.uri), experiment_id=tracker.experiment_id)
-    best = summary.best.model_copy(update={"model_uri": tracker.model_uri})
-    summary = summary.model_copy(update={"best": best, "tracking": tracking})
-    folder.write_summary(summary)
-    session.display.say(*texts.conclusion(summary, plan, journal.trials(), folder))
-    return summary
 
 
-def _all_stages(session: Session) -> Summary:
+def _write_results(
+    record: Record, session: Session, winner: Trial, pair: Pair | None, model: Trial
+) -> Summary:
     folder, plan = session.folder, session.plan
-    winner, pair = confirm(session, search(session))
-    model = final(session, winner)
     verdict = judge(plan, folder, pair.dropping, pair.plain) if pair else None
     seeds = (pair and pair.arm_of(winner)) or [winner]
     best = results.write_best(folder, winner, seeds, model)
-    return Summary(best=best, data=plan.data, verdict=verdict)
+    summary = Summary(best=best, data=plan.data, verdict=verdict)
+    record.write_summary(summary)
+    write_report(record, session.journal.trials(), summary, folder.report)
+    return summary
 
 
-def _final_stage(session: Session) -> Summary:
-    model = final_alone(session)
-    best = results.write_best(session.folder, model, [model], model)
-    return Summary(best=best, data=session.plan.data, verdict=None)
+def _conclude(record: Record, session: Session, summary: Summary, tracker: Tracker) -> Summary:
+    """Adds what only MLflow could say."""
+    tracking = Tracking(uri=without_credentials(tracker.uri), experiment_id=tracker.experiment_id)
+    summary = summary.replace(
+        best=summary.best.replace(model_uri=tracker.model_uri), tracking=tracking
+    )
+    record.write_summary(summary)
+    trials = session.journal.trials()
+    session.display.say(*texts.conclusion(summary, session.plan, trials, session.folder))
+    return summary
+
+
+@contextmanager
+def _telling_lateness(options: Options, launched: float, display: Display) -> Iterator[None]:
+    yield
+    if options.time and (seconds := time.monotonic() - launched) > options.time + 1:
+        display.say(texts.lateness(seconds, options.time))

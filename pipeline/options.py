@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from vit.params import Settings
+from vit.tasks import TASK_NAMES, load_spec
 
 
 def parse_duration(duration: Any) -> Any:
@@ -38,8 +39,10 @@ class DataOptions(Settings):
         description="digits, lines, cifar10, cifar100, mnist, fashion-mnist, svhn, or a path to "
         "class folders, Parquet, npz or IDX files.",
     )
-    task: Annotated[Literal["classify", "denoise"], Lower] = Field(
-        "classify", description="Label images, or remove noise from them, which needs no labels."
+    task: Annotated[str, Lower] = Field(
+        "classify",
+        title="|".join(TASK_NAMES),
+        description="What the model learns: to label images, or to remove their noise.",
     )
     image_size: int | None = Field(None, ge=1, description="Resize images to N x N.")
     limit: int | None = Field(None, ge=1, description="Train on at most N images.")
@@ -50,6 +53,13 @@ class DataOptions(Settings):
     label_column: str | None = Field(
         None, title="NAME", description="A table's column of labels, if that is ambiguous."
     )
+
+    @field_validator("task")
+    @staticmethod
+    def _task_exists(task: str) -> str:
+        if task not in TASK_NAMES:
+            raise ValueError(f"it should be {' or '.join(TASK_NAMES)}")
+        return task
 
     @field_validator("data")
     @staticmethod
@@ -74,7 +84,7 @@ class RunOptions(DataOptions):
         None, title="DIR", description="The folder for results. By default a new one under runs/."
     )
     epochs: int | None = Field(
-        None, ge=1, description="Epochs of a trial. By default what suits the data and the time."
+        None, ge=1, description="Epochs of a trial. By default set by the data and the time."
     )
     seed: int = Field(0, ge=0, lt=2**31, description="Seed of the sampler and of every trial.")
     tracking_uri: str | None = Field(
@@ -145,6 +155,6 @@ class Options(RunOptions):
     def _flags_agree(self) -> Self:
         if self.confirm == 1:
             raise ValueError("--confirm needs 2 seeds or more to tell luck from effect, or 0")
-        if self.task == "denoise" and self.objective == "robust":
-            raise ValueError("--objective robust is for --task classify")
+        if self.objective not in load_spec(self.task).objectives:
+            raise ValueError(f"--task {self.task} has no --objective {self.objective}")
         return self

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from pipeline.imports import uncollected
+from pipeline.system.imports import uncollected
 from pipeline.terminal.command import exit_statuses, parse
 from vit.errors import InputError
 from vit.memory import keep_freed_memory
-from vit.model_card import find_model
+from vit.model_config import find_model
 from vit.params import Settings
-from vit.training.job import NOISE
+from vit.tasks import load_spec
 
 if TYPE_CHECKING:
     from vit.data.decode import Pixels
@@ -46,17 +46,28 @@ def predict(options: Options) -> Iterator[tuple[str, ...]]:
         from vit.predictor import load_for_use  # late: bad input is refused before torch loads
 
     predictor = load_for_use(model)
-    classes = predictor.card.classes
-    if not classes:
+    config, number = predictor.config, 0
+    if config.head.dense:
         _require_free_names(files, options.out)
-    for first, paths, images in _batches(files, predictor, options.skip_unreadable):
-        if not first:
-            yield ("path", "label", "confidence") if classes else ("path", "noisy", "cleaned")
-        if not classes:
-            yield from _denoise(predictor, first, paths, images, options)
-            continue
-        for path, row in zip(paths, predictor.predict(images), strict=True):
-            yield str(path), classes[row.argmax()], f"{row.max():.4f}"
+    for paths, images in _batches(files, predictor, options.skip_unreadable):
+        if options.add_noise:
+            images, predictions = predictor.predict_corrupted(images)
+        else:
+            predictions = predictor.predict(images)
+        columns = load_spec(config.task).columns(images, predictions, config.classes)
+        if not number:
+            yield "path", *columns
+        for path, *values in zip(paths, *columns.values(), strict=True):
+            yield (
+                str(path),
+                *(
+                    value
+                    if isinstance(value, str)
+                    else _saved(value, options.out, number, path, name)
+                    for name, value in zip(columns, values, strict=True)
+                ),
+            )
+            number += 1
 
 
 def as_text(cell: str) -> str:
@@ -69,13 +80,13 @@ def as_text(cell: str) -> str:
 
 def _batches(
     files: list[Path], predictor: "Predictor", skip: bool
-) -> Iterator[tuple[int, list[Path], "Pixels"]]:
+) -> Iterator[tuple[list[Path], "Pixels"]]:
     import numpy as np
 
     from vit.data import decode_files
 
     def readable() -> Iterator[tuple[Path, "Pixels"]]:
-        for path, pixels in zip(files, decode_files(files, predictor.card.shape), strict=True):
+        for path, pixels in zip(files, decode_files(files, predictor.config.shape), strict=True):
             if not isinstance(pixels, InputError):
                 yield path, pixels
             elif skip:
@@ -83,10 +94,9 @@ def _batches(
             else:
                 raise InputError(f"{pixels} Or pass --skip-unreadable.")
 
-    decoded, first = readable(), 0
+    decoded = readable()
     while batch := list(islice(decoded, FILES_AT_ONCE)):
-        yield first, [path for path, _ in batch], np.stack([pixels for _, pixels in batch])
-        first += len(batch)
+        yield [path for path, _ in batch], np.stack([pixels for _, pixels in batch])
 
 
 def _require_free_names(files: list[Path], out: Path) -> None:
@@ -100,19 +110,12 @@ def _require_free_names(files: list[Path], out: Path) -> None:
             raise InputError(f"{path} would be overwritten. Move it, or give another --out.")
 
 
-def _denoise(
-    predictor: "Predictor", first: int, paths: list[Path], images: "Pixels", options: Options
-) -> Iterator[tuple[str, ...]]:
-    """Writes what the model saw, and what it made of it."""
+def _saved(pixels: "Pixels", out: Path, number: int, source: Path, column: str) -> str:
     from vit.data.outputs import write_image
 
-    noisy, cleaned = predictor.denoise(images, NOISE * options.add_noise)
-    options.out.mkdir(parents=True, exist_ok=True)
-    for number, (path, *pair) in enumerate(zip(paths, noisy, cleaned, strict=True), first):
-        names = [options.out / f"{number}-{path.stem}-{kind}.png" for kind in ("noisy", "cleaned")]
-        for name, pixels in zip(names, pair, strict=True):
-            write_image(pixels, name)
-        yield str(path), *map(str, names)
+    out.mkdir(parents=True, exist_ok=True)
+    write_image(pixels, file := out / f"{number}-{source.stem}-{column}.png")
+    return str(file)
 
 
 if __name__ == "__main__":

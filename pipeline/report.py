@@ -1,5 +1,7 @@
 """Rebuild a search's report: `python -m pipeline.report DIR`."""
 
+import os
+import tempfile
 from pathlib import Path
 
 from pydantic import Field
@@ -17,15 +19,15 @@ class Options(Settings):
 def report(options: Options) -> Path:
     """Takes no lock and writes only the page, whose path it returns."""
     from pipeline.analysis.report import write_report  # late: --help answers at once
-    from pipeline.record.folder import Folder
-    from pipeline.record.journal import Journal
+    from pipeline.record.opening import open_record
 
-    folder = Folder(options.search)
-    # The summary is read first, so that the journal has every trial that it names.
-    plan, summary = folder.open_plan(), folder.read_summary()
-    trials = Journal(folder.journal).trials() if folder.journal.exists() else []
-    write_report(folder, plan, trials, summary)
-    return folder.shown / folder.report.name
+    record = open_record(options.search)
+    file = record.folder.shown / record.folder.report.name
+    if not os.access(record.folder.path, os.W_OK):
+        file = Path(tempfile.mkdtemp(prefix="vit-search-"), file.name)
+    summary = record.summary()  # first, so that the journal has every trial that it names
+    write_report(record, record.trials(), summary, file.expanduser())
+    return file
 
 
 if __name__ == "__main__":

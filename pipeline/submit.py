@@ -2,8 +2,8 @@
 
 import sys
 
+from pipeline.cluster.job_spec import JobSpec, note
 from pipeline.cluster.kuberay import KubeRay
-from pipeline.cluster.parcel import Parcel, note
 from pipeline.cluster.ray_jobs import RayJobs
 from pipeline.cluster.slurm import Slurm
 from pipeline.cluster.target import Target
@@ -38,13 +38,13 @@ def submit(arguments: list[str]) -> int:
     except InputError as error:
         hint = "" if "--" in rest else " The search's own flags go after --."
         raise InputError(f"{error}{hint}") from None
-    parcel = Parcel.of(rest[cut + 1 :])
+    job_spec = JobSpec.of(rest[cut + 1 :])
     if target.image and not isinstance(target, KubeRay):
         note(f"--image has no effect: {name} uses what is installed on the nodes.")
     if target.dry_run:
-        print(target.render(parcel), end="")
+        print(target.render(job_spec), end="")
         return 0
-    return target.send(parcel)
+    return target.send(job_spec)
 
 
 if __name__ == "__main__":

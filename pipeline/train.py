@@ -8,17 +8,14 @@ from pydantic import Field
 
 from pipeline import options as flags
 from pipeline.terminal.command import exit_statuses, parse
+from vit.backbone.spec import WEIGHT_SHAPING
 from vit.errors import InputError
-from vit.model_card import ModelCard, find_model
-from vit.params import Architecture
+from vit.model_config import ModelConfig, find_model
 
 if TYPE_CHECKING:
     from pipeline.record.summary import Summary
     from search_spaces.schema import Request
     from vit.data import Dataset
-
-# Saved weights fit only a model that agrees with them in these
-WEIGHT_SHAPING = Architecture.model_fields.keys() - {"dropout", "attn_dropout", "drop_path"}
 
 
 class Options(flags.RunOptions):
@@ -37,8 +34,9 @@ class Options(flags.RunOptions):
 def train(options: Options) -> "Summary | None":
     launched = time.monotonic()
     from pipeline.driver import drive
-    from pipeline.inheritance import Parent
+    from pipeline.inputs.parent import Parent
     from pipeline.record.folder import Folder
+    from pipeline.record.opening import record_to_resume
     from search_spaces import read_space
 
     file = (
@@ -56,21 +54,23 @@ def train(options: Options) -> "Summary | None":
     given = options.model_dump(exclude={"params", "init"}, exclude_unset=True)
     parent = Parent.of(file)
     settings = (parent.flags("data" in given) if parent else {}) | given
+    settings["out"] = options.out or Path(
+        "runs", _folder_name(flags.RunOptions(**settings), bool(init))
+    )
     search = flags.Options(
         **settings, space=str(file), trials=1, confirm=0, final_epochs=0, no_pruning=True
     )
-    out = search.out or Path("runs", _folder_name(search, bool(init)))
-    stored = Folder(out).read_plan()
+    stored = record_to_resume(Folder(settings["out"]))
 
     def request_for(data: "Dataset") -> "Request":
-        goes_on_whole = stored and stored.request.keys() >= request.keys()
+        goes_on_whole = stored and stored.plan.request.keys() >= request.keys()
         own = request if goes_on_whole or not parent else parent.request_for(request, search, data)
-        return _fitting(own, init) if init else own
+        return _with_shape_of(own, init) if init else own
 
-    return drive(search.model_copy(update={"out": out}), request_for, launched, init)
+    return drive(search, request_for, launched, init)
 
 
-def _folder_name(search: flags.Options, has_init: bool) -> str:
+def _folder_name(search: flags.RunOptions, has_init: bool) -> str:
     """Such as `photos-train-100e-48px-init-seed0`."""
     length = f"-{search.epochs}e" if search.epochs else ""
     size = f"-{search.image_size}px" if search.image_size else ""
@@ -78,10 +78,10 @@ def _folder_name(search: flags.Options, has_init: bool) -> str:
     return f"{Path(search.data).stem}-train{length}{size}{init}-seed{search.seed}"
 
 
-def _fitting(request: "Request", init: Path) -> "Request":
+def _with_shape_of(request: "Request", init: Path) -> "Request":
     from search_spaces.dimensions import Choice
 
-    saved = ModelCard.read(init).params
+    saved = ModelConfig.read(init).params
     values = saved.model_dump(include=WEIGHT_SHAPING)
     fixed = {name: Choice(values=(value,)) for name, value in values.items()}
     for name in fixed.keys() & request.keys():

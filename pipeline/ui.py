@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from pipeline.errors import SearchFailed
-from pipeline.signals import Signals
+from pipeline.system.signals import Signals
 from pipeline.terminal.command import POSITIONAL, exit_statuses, parse
 from pipeline.tracking.server import USUAL_PORT, free_port, serve
-from pipeline.tracking.uri import chosen_uri, sqlite_file, without_credentials
+from pipeline.uris import chosen_uri, sqlite_file, without_credentials
 from vit.errors import InputError
 from vit.params import Settings
 
 if TYPE_CHECKING:
-    from pipeline.record.folder import Folder
+    from pipeline.record.record import Record
     from pipeline.tracking.experiment import Listing
 
 
@@ -36,33 +36,33 @@ class Options(Settings):
 
 def ui(options: Options) -> None:
     """Serves until it is interrupted, unless the store has a server already."""
-    from pipeline.record.folder import Folder  # late: --help answers at once
+    from pipeline.record.opening import open_record  # late: --help answers at once
     from pipeline.tracking.finding import store_of
 
-    folder = Folder(options.search) if options.search else None
-    uri = store_of(folder) if folder and not options.tracking_uri else None
+    record = open_record(options.search) if options.search else None
+    uri = store_of(record) if record and not options.tracking_uri else None
     uri = uri or chosen_uri(options.tracking_uri)
     if (file := sqlite_file(uri)) and not file.is_file():  # MLflow would make an empty store
         raise InputError(
             f"There is no MLflow store at {uri}. Give a search's folder, or --tracking-uri."
         )
     if uri.startswith(("http://", "https://")):
-        print(_links(without_credentials(uri).replace("***@", ""), _searches(uri, folder)))
+        print(_links(without_credentials(uri).replace("***@", ""), _searches(uri, record)))
         return
     with Signals(), serve(uri, free_port(options.port)) as server:
-        searches = _searches(uri, folder)  # while the server starts
-        _mend_moves(uri, searches, folder)
+        searches = _searches(uri, record)  # while the server starts
+        _mend_moves(uri, searches, record)
         if server.comes_up():
             print(_links(server.url, searches), flush=True)
             print("Serving MLflow. Ctrl-C stops it.", file=sys.stderr)
-        raise SearchFailed(f"MLflow's server stopped: {server.last_words()}")
+        raise SearchFailed(f"MLflow's server stopped: {server.last_line()}")
 
 
-def _searches(uri: str, folder: "Folder | None") -> list["Listing"]:
+def _searches(uri: str, record: "Record | None") -> list["Listing"]:
     from pipeline.tracking.checks import check_connection, refusing
     from pipeline.tracking.experiment import connect, find_search, list_searches
 
-    search_id = folder.open_plan().id if folder else None
+    search_id = record.plan.id if record else None
     check_connection(uri)
     with refusing(uri):
         client = connect(uri)
@@ -75,7 +75,7 @@ def _searches(uri: str, folder: "Folder | None") -> list["Listing"]:
     return [listing for listing in found if listing]
 
 
-def _mend_moves(uri: str, searches: list["Listing"], folder: "Folder | None") -> None:
+def _mend_moves(uri: str, searches: list["Listing"], record: "Record | None") -> None:
     """What cannot be written, or is in use by its search, is served as it is."""
     from sqlalchemy.exc import DBAPIError
 
@@ -83,13 +83,14 @@ def _mend_moves(uri: str, searches: list["Listing"], folder: "Folder | None") ->
 
     for listing in searches:
         with suppress(DBAPIError):
-            mend_artifact_paths(uri, listing, folder)
-    if not (folder and sqlite_file(uri)):
+            mend_artifact_paths(uri, listing, record.folder if record else None)
+    if not (record and sqlite_file(uri)):
         return
-    was = folder.read_locations()
+    folder, was = record.folder, record.locations()
     if (file := sqlite_file(was.store)) and not file.exists():
         with suppress(InputError), folder.locked():
-            folder.write_locations(was.data_from(folder.path), uri)
+            now = was.replace(folder=folder.path, data=was.data_from(folder.path), store=uri)
+            record.upgraded().write_locations(now)
 
 
 def _links(server: str, searches: list["Listing"]) -> str:

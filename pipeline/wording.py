@@ -1,13 +1,7 @@
 """Numbers and names as the terminal, the report and MLflow all put them."""
 
 
-def format_score(metric: str, value: float | None) -> str:
-    if value is None:
-        return ""
-    return f"{value:.5f}" if metric.endswith("mse") else f"{value:.2%}"
-
-
-def clock(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return f"{int(seconds // 60)}:{int(seconds % 60):02}"
 
 

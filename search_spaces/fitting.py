@@ -1,12 +1,13 @@
 """Turns a space as written into one for the data at hand."""
 
 import math
+from collections.abc import Sequence
 
 from search_spaces.dimensions import Choice, Dimension, Value
 from search_spaces.schema import Request
 from search_spaces.space import Space
 from vit.errors import InputError
-from vit.params import Shape
+from vit.shapes import Shape
 
 MOST_TOKENS = 4096
 
@@ -24,12 +25,14 @@ def patch_sizes_near(shape: Shape, tokens: int) -> list[int]:
     return sorted(counts, key=lambda size: (size == 1, abs(math.log(counts[size] / tokens))))
 
 
-def fit_space(request: Request, shape: Shape, defaults: dict[str, Value], fine: bool) -> Space:
-    """`defaults` fill what the space leaves out. `fine` allows `auto` patches of 256 tokens."""
-    counts, usual = tokens_by_patch_size(shape), patch_sizes_near(shape, 64)
-    sizes = {patch_sizes_near(shape, tokens)[0] for tokens in (16, 64, 256 if fine else 64)}
+def fit_space(
+    request: Request, shape: Shape, defaults: dict[str, Value], auto_tokens: Sequence[int]
+) -> Space:
+    """`defaults` fill what the space leaves out. `patch_size: auto` aims at `auto_tokens`."""
+    counts = tokens_by_patch_size(shape)
+    sizes = {patch_sizes_near(shape, tokens)[0] for tokens in auto_tokens}
     if len(sizes) == 1:
-        sizes |= set(usual[:2]) - {1}
+        sizes |= set(patch_sizes_near(shape, max(auto_tokens))[:2]) - {1}
     coarsest = counts[max(sizes)]
     automatic = {
         "patch_size": sorted(sizes),
@@ -39,7 +42,7 @@ def fit_space(request: Request, shape: Shape, defaults: dict[str, Value], fine: 
         name: Choice(values=tuple(automatic[name])) if isinstance(entry, str) else entry
         for name, entry in request.items()
     }
-    space = Space(dimensions=dimensions, defaults={"patch_size": usual[0]} | defaults, shape=shape)
+    space = Space(dimensions=dimensions, defaults=defaults, shape=shape)
     _check_patch_sizes(space, counts)
     for dim in space.values_of("dim"):
         for heads in space.values_of("heads") if "heads" in dimensions else ():

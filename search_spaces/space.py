@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from search_spaces.dimensions import Dimension, Suggester, Value
-from vit.params import DROP_DETAILS, Dropping, Params, Settings, Shape
+from vit.params import DROP_DETAILS, Dropping, Params, Settings
+from vit.shapes import Shape
 
 Values = dict[str, Value]
 
@@ -44,7 +45,7 @@ class Space(Settings):
         params = Params.model_validate({**self.defaults, **values})
         if params.expected_drops(math.prod(params.grid(self.shape))):
             return params
-        return params.model_copy(update=Dropping(drop_prob=0).model_dump())
+        return params.replace(**Dropping(drop_prob=0).model_dump())
 
     def effect(self, params: Params) -> Hashable:
         """Equal for configurations that train alike, such as those whose caps never bind."""
@@ -78,18 +79,3 @@ class Space(Settings):
         else:
             for _ in range(RANDOM_DRAWS):
                 yield {name: dimension.draw(rng) for name, dimension in self.dimensions.items()}
-
-    def starting_points(self) -> list[Values]:
-        """Sound configurations, each a step from the first, which drops nothing."""
-        patch, depth = int(self.defaults["patch_size"]), Params().depth
-        steps: list[Values] = [
-            {},
-            {"drop_type": "remove", "drop_prob": 0.25},
-            {"depth": depth + 2},
-            {"augment": "none"},
-            {"patch_size": 2 * patch},
-            {"drop_type": "mask", "drop_prob": 0.15, "depth": depth - 2},
-            {"drop_type": "blank", "drop_prob": 0.1, "depth": depth + 1},
-            {"drop_type": "zero", "drop_prob": 0.1, "depth": depth - 3},
-        ]
-        return [self.nearest(step) for step in steps]

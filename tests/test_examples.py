@@ -13,6 +13,7 @@ from search_spaces import PRESETS, read_space
 from search_spaces.fitting import fit_space
 from vit.cost import cost_of
 from vit.params import Dropping
+from vit.shapes import Head
 
 sentences = st.lists(
     st.lists(st.sampled_from([SEPARATOR, *range(10, 20)]), max_size=12), min_size=1
@@ -53,11 +54,11 @@ def test_every_preset_passes_a_dry_run(preset, capsys):
 
 
 def test_the_presets_are_the_published_models():
-    lines = fit_space(read_space("lines"), (32, 32, 1), {}, fine=False)
-    assert cost_of(lines.params(lines.nearest({})), (32, 32, 1), 2).weights == 205_506
-    denoise = fit_space(read_space("denoise"), (32, 32, 3), {}, fine=False)
-    first = cost_of(denoise.params(denoise.starting_points()[0]), (32, 32, 3), 0)
-    assert first == cost_of(REFERENCE.params, (32, 32, 3), 0)
+    lines = fit_space(read_space("lines"), (32, 32, 1), {}, [64])
+    assert cost_of(lines.params(lines.nearest({})), (32, 32, 1), Head(2)).weights == 205_506
+    denoise = fit_space(read_space("denoise"), (32, 32, 3), {}, [64])
+    first = cost_of(denoise.params(denoise.nearest({})), (32, 32, 3), Head(3, dense=True))
+    assert first == cost_of(REFERENCE.params, (32, 32, 3), Head(3, dense=True))
     assert first.weights == 411_312
 
 

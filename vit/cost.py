@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from vit.params import Params, Shape
+from vit.layout import Layout
+from vit.params import Params
+from vit.shapes import Head, Shape
 
 
 @dataclass(frozen=True)
@@ -17,31 +19,29 @@ class Cost:
     attention_bytes: int  # on top, if attention weights are stored
 
 
-def cost_of(params: Params, shape: Shape, classes: int) -> Cost:
-    """With no classes, of a model that gives back an image."""
-    rows, columns = params.grid(shape)
-    patches, dim, depth = rows * columns, params.dim, params.depth
-    pixels, hidden = params.window**2 * shape[2], params.mlp_ratio * dim
-    outputs = classes or params.patch_size**2 * shape[2]
-    extra = int(params.pool == "cls" and classes > 0)
+def cost_of(params: Params, shape: Shape, head: Head) -> Cost:
+    layout = Layout.of(params, shape, head)
+    patches, dim, depth = layout.patches, params.dim, params.depth
+    class_tokens = min(layout.class_vectors, 1)
+    after_attention = (layout.proj, layout.up, layout.down)
 
-    positions = {"learned": patches + extra, "row_col": rows + columns}.get(params.positions, 0)
-    vectors = positions + extra + (params.drop_type == "mask") + 2  # the last norm has two
-    block = 4 * dim * dim + 2 * dim * hidden + 9 * dim + hidden
-    weights = (pixels + 1 + vectors) * dim + depth * block + (dim + 1) * outputs
+    norms = 2 * depth + 1  # each has a scale and a shift
+    vectors = layout.position_vectors + layout.class_vectors + layout.mask_vectors + 2 * norms
+    block = sum(layer.weights for layer in (layout.qkv, *after_attention))
+    weights = layout.embed.weights + depth * block + layout.head.weights + vectors * dim
 
     def after_embedding(kept: int) -> int:
-        tokens = kept + extra
-        queries = (depth - 1) * tokens + (1 if extra else tokens)  # the last block serves the head
-        each_query = 2 * tokens * dim + dim * dim + 2 * dim * hidden
-        head = (1 if classes else kept) * dim * outputs
-        return 2 * (depth * tokens * 3 * dim * dim + queries * each_query + head)
+        tokens = kept + class_tokens
+        queries = (depth - 1) * tokens + (class_tokens or tokens)  # the last block serves the head
+        each_query = 4 * tokens * dim + sum(layer.flops for layer in after_attention)
+        outputs = (kept if head.dense else 1) * layout.head.flops
+        return depth * tokens * layout.qkv.flops + queries * each_query + outputs
 
-    embedding, whole = 2 * patches * pixels * dim, after_embedding(patches)
+    embedding, whole = patches * layout.embed.flops, after_embedding(patches)
     removed = round(params.expected_drops(patches)) if params.drop_type == "remove" else 0
     trained = whole + params.drop_until * (after_embedding(patches - removed) - whole)
 
-    activations = (patches + extra) * (depth + 2) * (14 * dim + 4 * hidden)
+    activations = (patches + class_tokens) * (depth + 2) * (14 * dim + 4 * layout.up.outputs)
     return Cost(
         tokens=patches,
         attention_pairs=patches**2,

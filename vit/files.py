@@ -2,10 +2,12 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes, replace: bool = True) -> None:
+    """Without `replace`, a file that another process has just written stays."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
@@ -13,7 +15,11 @@ def write_whole(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        if not replace:
+            with suppress(OSError):  # it exists, or the file system has no links
+                path.hardlink_to(draft)
+        if replace or not path.exists():
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 

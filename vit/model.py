@@ -7,11 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from vit.ops import PLAIN, Ops
+from vit.layout import Layout, LinearSize
+from vit.ops.op_sets import PLAIN, Ops
 from vit.ops.plain import linear
-from vit.params import Params, Shape
+from vit.params import Params
 from vit.patches import patchify, unpatchify
 from vit.positions import Positions
+from vit.shapes import Head, Shape
 from vit.token_drop import TokenDrop
 
 # Starting weights have a spread of gain / sqrt(inputs). A fixed 0.02 leaves narrow models nearly
@@ -22,8 +24,9 @@ READ_GAIN, WRITE_GAIN, EDGE_GAIN = 1.0, 0.25, 0.5
 class Linear(nn.Module):
     """Like `nn.Linear`, but it starts from the trial's own generator."""
 
-    def __init__(self, inputs: int, outputs: int, gain: float, generator: Generator | None) -> None:
+    def __init__(self, size: LinearSize, gain: float, generator: Generator | None) -> None:
         super().__init__()
+        inputs, outputs = size
         std = gain * inputs**-0.5
         self.weight = nn.Parameter(torch.randn(outputs, inputs, generator=generator) * std)
         self.bias = nn.Parameter(torch.zeros(outputs))
@@ -35,21 +38,21 @@ class Linear(nn.Module):
 class Block(nn.Module):
     """One block's weights. `ViT.encode` applies them, since fused ops span two blocks."""
 
-    def __init__(self, dim: int, hidden: int, generator: Generator | None) -> None:
+    def __init__(self, layout: Layout, generator: Generator | None) -> None:
         super().__init__()
-        self.attn_norm = nn.LayerNorm(dim)
-        self.qkv = Linear(dim, 3 * dim, READ_GAIN, generator)
-        self.proj = Linear(dim, dim, WRITE_GAIN, generator)
-        self.mlp_norm = nn.LayerNorm(dim)
-        self.up = Linear(dim, hidden, READ_GAIN, generator)
-        down = Linear(hidden, dim, WRITE_GAIN, generator)
+        self.attn_norm = nn.LayerNorm(layout.qkv.inputs)
+        self.qkv = Linear(layout.qkv, READ_GAIN, generator)
+        self.proj = Linear(layout.proj, WRITE_GAIN, generator)
+        self.mlp_norm = nn.LayerNorm(layout.up.inputs)
+        self.up = Linear(layout.up, READ_GAIN, generator)
+        down = Linear(layout.down, WRITE_GAIN, generator)
         # (hidden, dim) like `up`, so that Muon and the kernels treat the two alike
         self.down_weight = nn.Parameter(down.weight.detach().T.contiguous())
         self.down_bias = down.bias
 
 
 class ViT(nn.Module):
-    """Normalised images (B, C, H, W) -> logits (B, classes) or, with no classes, images again.
+    """Normalised images (B, C, H, W) -> (B, outputs) or, with a dense head, (B, outputs, H, W).
 
     All chance comes from `generator`.
     """
@@ -58,31 +61,31 @@ class ViT(nn.Module):
         self,
         params: Params,
         shape: Shape,
-        classes: int,
+        head: Head,
         generator: Generator | None = None,
         ops: Ops = PLAIN,
     ) -> None:
         super().__init__()
         self.params, self.generator, self.ops = params, generator, ops
-        self.grid, self.channels, self.classes = params.grid(shape), shape[2], classes
-        dim = params.dim
-        self.embed = Linear(params.window**2 * shape[2], dim, EDGE_GAIN, generator)
+        layout, dim = Layout.of(params, shape, head), params.dim
+        self.grid, self.is_dense = layout.grid, head.dense
+        self.embed = Linear(layout.embed, EDGE_GAIN, generator)
         self.positions = Positions(params.positions, self.grid, dim)
         self.token_drop = TokenDrop(params, self.grid, dim)
         self.class_token = None
-        if params.pool == "cls" and classes:  # with a learned position of its own, as in timm
-            parts = torch.randn(1 + (params.positions == "learned"), dim, generator=generator)
+        if layout.class_vectors:
+            parts = torch.randn(layout.class_vectors, dim, generator=generator)
             self.class_token = nn.Parameter(WRITE_GAIN * parts)
-        blocks = (Block(dim, params.mlp_ratio * dim, generator) for _ in range(params.depth))
+        blocks = (Block(layout, generator) for _ in range(params.depth))
         self.blocks = cast(Sequence[Block], nn.ModuleList(blocks))
         self.norm = nn.LayerNorm(dim)
-        self.head = Linear(dim, classes or params.patch_size**2 * shape[2], EDGE_GAIN, generator)
+        self.head = Linear(layout.head, EDGE_GAIN, generator)
 
     def forward(self, images: Tensor) -> Tensor:
         tokens, _ = self.encode(images)
-        if self.classes:
-            return self.head(tokens.mean(1))
-        return unpatchify(self.head(tokens), self.params.patch_size, self.grid)
+        if self.is_dense:
+            return unpatchify(self.head(tokens), self.params.patch_size, self.grid)
+        return self.head(tokens.mean(1))
 
     def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         """The tokens (B, T, dim) that the head reads and, under `remove`, which patch each was."""
@@ -92,8 +95,8 @@ class ViT(nn.Module):
         x, kept = self.token_drop(patches, self.embed, self.positions, self.generator)
         if self.class_token is not None:
             x = torch.cat([self.class_token.sum(0).expand(len(x), 1, -1), x], dim=1)
-        if (gate := self._gate(x, x.shape, params.dropout)) is not None:
-            x = x * gate
+        if (mask := self._dropout_mask(x, x.shape, params.dropout)) is not None:
+            x = x * mask
 
         norms = [*(block.attn_norm for block in self.blocks), self.norm]
         x, normed = ops.add_norm(x, None, None, None, norms[0].weight, norms[0].bias)
@@ -101,9 +104,11 @@ class ViT(nn.Module):
             if self.class_token is not None and block is self.blocks[-1]:
                 x = x[:, :1]  # the head reads nothing else
             batch, queries, tokens = len(x), x.shape[1], normed.shape[1]
-            gate = self._gate(x, (batch, params.heads, queries, tokens), params.attn_dropout)
+            mask = self._dropout_mask(
+                x, (batch, params.heads, queries, tokens), params.attn_dropout
+            )
             mixed = ops.attend(
-                normed, block.qkv.weight, block.qkv.bias, params.heads, queries, gate
+                normed, block.qkv.weight, block.qkv.bias, params.heads, queries, mask
             )
             branch = linear(mixed, block.proj.weight)
             x, normed = self._join(x, branch, block.proj.bias, block.mlp_norm, index)
@@ -116,13 +121,13 @@ class ViT(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Add a branch of block `index` to the stream; return the stream and its next norm."""
         skip_rate = self.params.drop_path * index / max(self.params.depth - 1, 1)
-        gate = self._gate(x, x.shape, self.params.dropout)
-        if (path := self._gate(x, (len(x), 1, 1), skip_rate)) is not None:
-            gate = path if gate is None else gate * path
-        return self.ops.add_norm(x, branch, bias, gate, norm.weight, norm.bias)
+        mask = self._dropout_mask(x, x.shape, self.params.dropout)
+        if (path := self._dropout_mask(x, (len(x), 1, 1), skip_rate)) is not None:
+            mask = path if mask is None else mask * path
+        return self.ops.add_norm(x, branch, bias, mask, norm.weight, norm.bias)
 
-    def _gate(self, like: Tensor, shape: tuple[int, ...], rate: float) -> Tensor | None:
-        """Dropout as a factor: 0 with chance `rate`, else 1 / (1 - rate). None stands for 1."""
+    def _dropout_mask(self, like: Tensor, shape: tuple[int, ...], rate: float) -> Tensor | None:
+        """A factor that is 0 with chance `rate`, else 1 / (1 - rate). None stands for 1."""
         if not (self.training and rate):
             return None
         return like.new_empty(shape).bernoulli_(1 - rate, generator=self.generator).div_(1 - rate)

@@ -1,19 +1,22 @@
 """Every hyperparameter, declared once. Spaces, validation, logging and the docs follow from it."""
 
-import math
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-Shape = tuple[int, int, int]  # of an image: height, width, channels
+from vit.shapes import Shape
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def replace(self, **changes: Any) -> Self:
+        """Unlike `model_copy`, this checks names and values."""
+        return type(self)(**dict(self) | changes)
 
-def _usual_heads(values: dict[str, Any]) -> int:
+
+def _default_heads(values: dict[str, Any]) -> int:
     dim = values["dim"]
     return next((dim // size for size in (64, 32, 16) if dim % size == 0 and dim > size), 1)
 
@@ -26,7 +29,7 @@ class Architecture(Settings):
     depth: int = Field(6, ge=1, le=64, description="Transformer blocks.")
     dim: int = Field(192, ge=8, le=2048, multiple_of=8, description="Width of a token.")
     heads: int = Field(
-        default_factory=_usual_heads,
+        default_factory=_default_heads,
         ge=1,
         description="Attention heads. By default two or more, of size 64, 32 or 16.",
     )
@@ -113,7 +116,10 @@ class Dropping(Settings):
             return 0.0
         if self.drop_type == "remove":
             return most
-        return sum(min(k, most) * _binomial(k, tokens, chance) for k in range(1, tokens + 1))
+        from scipy.special import bdtrc  # late: --help and prediction need none of it
+
+        # The mean of a capped count is the sum of its chances to exceed 0, 1, ... up to the cap.
+        return float(bdtrc(np.arange(int(most)), tokens, chance).sum())
 
 
 DROP_DETAILS = frozenset(Dropping.model_fields) - {"drop_type"}
@@ -149,8 +155,3 @@ class Params(Recipe, Dropping, Architecture):
     def in_effect(self) -> dict[str, Any]:
         """All settings but those of a dropping that is off."""
         return self.model_dump(exclude=set(DROP_DETAILS) if self.drop_type == "none" else None)
-
-
-def _binomial(k: int, n: int, p: float) -> float:
-    ways = math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-    return math.exp(ways + k * math.log(p) + (n - k) * math.log1p(-p))

@@ -13,26 +13,27 @@ from torch import Tensor, nn
 
 from vit.gpu import gpu_fault
 from vit.model import ViT
-from vit.model_card import ModelCard
-from vit.pixels import Normalise, as_pixels
+from vit.model_config import ModelConfig
+from vit.preprocess import Normalise, as_pixels
+from vit.tasks import load_task
 from vit.tensor_files import read_arrays
 
 TOKENS_A_BATCH = 2**14
 
 
 class Predictor(nn.Module):
-    """uint8 images (N, H, W, C) -> probabilities (N, classes), or denoised uint8 images."""
+    """uint8 images (N, H, W, C) -> the task's predictions, such as probabilities (N, classes)."""
 
-    def __init__(self, card: ModelCard) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.card = card
-        self.normalise = Normalise(card.mean, card.std)
-        self.vit = ViT(card.params, card.shape, len(card.classes))
+        self.config, self.task = config, load_task(config.task)
+        self.normalise = Normalise(config.normalisation)
+        self.vit = ViT(config.params, config.shape, config.head)
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Open a `model.safetensors`, such as the one in a search's `best/`."""
-        predictor = cls(ModelCard.read(path))
+        predictor = cls(ModelConfig.read(path))
         weights = {name: torch.from_numpy(each) for name, each in read_arrays(path).items()}
         predictor.vit.load_state_dict(weights)
         return predictor.eval()
@@ -40,7 +41,7 @@ class Predictor(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         self._check(images)
         outputs = self.vit(self.normalise(as_pixels(images)))
-        return outputs.softmax(1) if self.card.classes else self.normalise.undo(outputs)
+        return self.task.predictions(outputs, self.normalise)
 
     @torch.no_grad()
     def predict(self, images: NDArray[np.uint8]) -> np.ndarray:
@@ -48,16 +49,15 @@ class Predictor(nn.Module):
         return torch.cat([self(batch).cpu() for batch in self._batches(images)]).numpy()
 
     @torch.no_grad()
-    def denoise(self, images: NDArray[np.uint8], noise: float) -> tuple[np.ndarray, np.ndarray]:
-        """The images with `noise` added, unclipped as in training, and then cleaned."""
-        generator = torch.Generator().manual_seed(0)
-        pairs = []
+    def predict_corrupted(self, images: NDArray[np.uint8]) -> tuple[np.ndarray, np.ndarray]:
+        """The images as training would damage them, and the predictions for those, unclipped."""
+        generator = torch.Generator(self.normalise.gain.device).manual_seed(0)
+        seen, predictions = [], []
         for batch in self._batches(images):
-            clean = self.normalise(as_pixels(batch))
-            noisy = clean + noise * torch.randn(clean.shape, generator=generator).to(clean.device)
-            pairs.append(torch.stack([*map(self.normalise.undo, (noisy, self.vit(noisy)))]).cpu())
-        noisy, cleaned = torch.cat(pairs, dim=1)
-        return noisy.numpy(), cleaned.numpy()
+            inputs = self.task.corrupt(self.normalise(as_pixels(batch)), generator)
+            seen.append(self.normalise.undo(inputs).cpu())
+            predictions.append(self.task.predictions(self.vit(inputs), self.normalise).cpu())
+        return torch.cat(seen).numpy(), torch.cat(predictions).numpy()
 
     @property
     def batch_size(self) -> int:
@@ -65,10 +65,10 @@ class Predictor(nn.Module):
 
     def _check(self, images: Tensor | np.ndarray) -> None:
         """Floats from 0 to 1 would pass for a black image."""
-        if images.dtype not in (torch.uint8, np.uint8) or images.shape[1:] != self.card.shape:
+        if images.dtype not in (torch.uint8, np.uint8) or images.shape[1:] != self.config.shape:
             raise ValueError(
-                f"expected uint8 images of shape (N, {str(self.card.shape)[1:]}, with values from "
-                f"0 to 255, got {images.dtype} of shape {tuple(images.shape)}"
+                f"expected uint8 images of shape (N, {str(self.config.shape)[1:]}, with values "
+                f"from 0 to 255, got {images.dtype} of shape {tuple(images.shape)}"
             )
 
     def _batches(self, images: NDArray[np.uint8]) -> Iterator[Tensor]:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from vit.shapes import Shape
+
 SQUARES = {"sq10": 0.10, "sq25": 0.25, "sq50": 0.50}  # the share of small squares that is missing
 REGIONS = {
     "spot": "one square of a quarter of the side missing",
@@ -35,7 +37,7 @@ def draw_masks(height: int, width: int, count: int, rng: np.random.Generator) ->
     return np.stack([*map(squares, SQUARES.values()), box(0.25), box(0.6), bottom])
 
 
-def draw_fills(shape: tuple[int, int, int], count: int, rng: np.random.Generator) -> np.ndarray:
+def draw_fills(shape: Shape, count: int, rng: np.random.Generator) -> np.ndarray:
     """uint8 (count, H, W, C): noise and flat colours in turn, so that `blank` has no head start."""
     fills = rng.integers(256, size=(count, *shape), dtype=np.uint8)
     fills[::2] = fills[::2, :1, :1]

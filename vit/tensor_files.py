@@ -1,5 +1,6 @@
 """Reads safetensors files, with errors that can be trusted. No torch."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,13 @@ def read_arrays(path: Path | str, prefix: str = "") -> dict[str, np.ndarray]:
     with _open(Path(path)) as file:
         names = file.keys()
         return {name: file.get_tensor(name) for name in names if name.startswith(prefix)}
+
+
+def read_arrays_if_whole(path: Path, prefix: str = "") -> dict[str, np.ndarray]:
+    """Empty if the file is missing or damaged."""
+    with suppress(*MISSING_OR_DAMAGED):
+        return read_arrays(path, prefix)
+    return {}
 
 
 def read_metadata(path: Path | str) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Which tokens are dropped, and what dropping does to them."""
 
+from functools import cached_property
+
 import torch
 from torch import Generator, Tensor, nn
 
@@ -44,12 +46,16 @@ class TokenDrop(nn.Module):
 
     def __init__(self, dropping: Dropping, grid: tuple[int, int], dim: int) -> None:
         super().__init__()
-        self.dropping, self.columns, self.active = dropping, grid[1], True
-        self.mean_kept = grid[0] * grid[1] - dropping.expected_drops(grid[0] * grid[1])
+        self.dropping, self.active = dropping, True
+        self.patches, self.columns = grid[0] * grid[1], grid[1]
         if dropping.drop_type == "mask":
             self.mask_token = nn.Parameter(torch.zeros(dim))
         # Tokens dropped since this was last zeroed. The caps make it differ from `drop_prob`.
         self.register_buffer("dropped", torch.zeros((), dtype=torch.int64), persistent=False)
+
+    @cached_property
+    def mean_kept(self) -> float:
+        return self.patches - self.dropping.expected_drops(self.patches)
 
     def forward(
         self, patches: Tensor, embed: nn.Module, place: nn.Module, generator: Generator | None

@@ -7,20 +7,15 @@ import html
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pipeline.analysis.standings import outcome
+from pipeline.analysis.search_view import outcome
 from pipeline.record.trial import Trial
+from vit.tasks.metric import Metric
 
 Figure = dict[str, Any]
 Trace = dict[str, Any]
 
 BLUE, ORANGE, GREY, RED, TEAL = "#2563c9", "#e0710f", "#98a2b3", "#c8322b", "#0f9488"
 COLOURS = {"pruned": GREY, "unfinished": TEAL, "failed": RED, "diverged": RED, "completed": BLUE}
-METRICS = {
-    "val_acc": "validation accuracy",
-    "stress_acc": "stressed accuracy",
-    "robust_acc": "mean of clean and stressed accuracy",
-    "val_mse": "validation error (MSE)",
-}
 
 
 def figure(traces: Iterable[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
@@ -32,9 +27,9 @@ def axis(title: str, **more: Any) -> dict[str, Any]:
     return {"title": {"text": title}, **more}
 
 
-def score_axis(metric: str, titled: bool = True) -> dict[str, Any]:
-    digits = ".4~f" if metric == "val_mse" else ".1~%"
-    return axis(METRICS[metric] if titled else "", tickformat=digits)
+def score_axis(metric: Metric, titled: bool = True) -> dict[str, Any]:
+    digits = ".1~%" if metric.is_share else ".4~f"
+    return axis(metric.title if titled else "", tickformat=digits)
 
 
 def lines(
@@ -56,14 +51,14 @@ def lines(
 
 
 def dots(
-    trials: Sequence[Trial], x: Sequence[float], y: Sequence[float], leader: Trial | None
+    trials: Sequence[Trial], x: Sequence[float], y: Sequence[float], best: Trial | None
 ) -> list[Trace]:
-    """A dot for each trial, coloured by its outcome, and a star for the leader."""
-    kinds = ["leader" if trial is leader else outcome(trial) for trial in trials]
+    """A dot for each trial, coloured by its outcome, and a star for the best."""
+    kinds = ["best" if trial is best else outcome(trial) for trial in trials]
     size, traces = 8 if len(trials) < 150 else 5, []
-    for kind, colour in (COLOURS | {"leader": ORANGE}).items():
+    for kind, colour in (COLOURS | {"best": ORANGE}).items():
         if chosen := [index for index, each in enumerate(kinds) if each == kind]:
-            star = {"symbol": "star", "size": 14, "opacity": 1} if kind == "leader" else {}
+            star = {"symbol": "star", "size": 14, "opacity": 1} if kind == "best" else {}
             traces.append(
                 {
                     "name": kind,

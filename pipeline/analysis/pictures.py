@@ -2,15 +2,15 @@
 
 import base64
 import io
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from vit import tensor_files
 from vit.data.decode import as_image
-from vit.params import Params, Shape
+from vit.params import Params
+from vit.shapes import Shape
+from vit.tensor_files import read_arrays_if_whole
 
 LONGEST_SIDE = 256  # pixels: a page shows no more
 MOST_TILES = 8  # along each side of the position mosaic
@@ -31,13 +31,6 @@ class Grid:
         return "".join(
             [*across, *(f"M{column} 0v{self.rows}" for column in range(1, self.columns))]
         )
-
-
-def read_arrays(path: Path, prefix: str = "") -> dict[str, np.ndarray]:
-    """Empty if the file is missing or damaged: the rest of a report is still worth having."""
-    with suppress(*tensor_files.MISSING_OR_DAMAGED):
-        return tensor_files.read_arrays(path, prefix)
-    return {}
 
 
 def png(pixels: np.ndarray) -> str:
@@ -64,7 +57,7 @@ def dropped_grid(params: Params, shape: Shape, seed: int) -> Grid:
 
 def position_similarity(model: Path, grid: tuple[int, int]) -> list[list[str]]:
     """For patches across the grid, a picture of how alike every other's position embedding is."""
-    learned = read_arrays(model, "positions.")
+    learned = read_arrays_if_whole(model, "positions.")
     if not learned:
         return []
     table = learned.get("positions.table")

@@ -8,14 +8,14 @@ import numpy as np
 
 from pipeline.analysis import figures
 from pipeline.analysis.figures import BLUE, GREY, ORANGE, Figure, axis, dots, figure, lines
-from pipeline.analysis.standings import Standings, outcome
+from pipeline.analysis.search_view import SearchView, outcome
 from pipeline.record.results import costs
 from pipeline.record.trial import Trial
-from vit.stress_sets import REGIONS, SQUARES, STRESS_SETS
-from vit.training.job import SIGNS
+from vit.stress_sets import REGIONS, SQUARES
+from vit.tasks.metric import Metric
 
 
-def learning_curves(search: Standings) -> Figure | None:
+def learning_curves(search: SearchView) -> Figure | None:
     plan, trials = search.plan, [trial for trial in search.ranked if trial.history]
     if not trials:
         return None
@@ -24,15 +24,16 @@ def learning_curves(search: Standings) -> Figure | None:
     def curve(trial: Trial) -> tuple[list[float], list[float]]:
         step = 1 / trial.job.epochs if by_share else 1
         epochs = range(1, len(trial.history) + 1)
-        return [round(e * step, 4) for e in epochs], [each[plan.metric] for each in trial.history]
+        scores = [epoch.scores[plan.metric.name] for epoch in trial.history]
+        return [round(epoch * step, 4) for epoch in epochs], scores
 
     traces = [
         lines(map(curve, alike), figures.faint(colour, len(alike)), legendgroup=kind)
         for kind, colour in figures.COLOURS.items()
         if (alike := [trial for trial in trials if outcome(trial) == kind])
     ]
-    if search.leader:
-        traces.append(lines([curve(search.leader)], ORANGE, 3, legendgroup="leader"))
+    if search.best:
+        traces.append(lines([curve(search.best)], ORANGE, 3, legendgroup="best"))
     ends = [(x[-1], y[-1]) for x, y in map(curve, trials)]
     rungs = [
         {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
@@ -40,7 +41,7 @@ def learning_curves(search: Standings) -> Figure | None:
         for x in (rung / plan.epochs if by_share else rung for rung in plan.rungs)
     ]
     return figure(
-        [*traces, *dots(trials, [x for x, _ in ends], [y for _, y in ends], search.leader)],
+        [*traces, *dots(trials, [x for x, _ in ends], [y for _, y in ends], search.best)],
         axis("share of the compute", tickformat=".0%")
         if by_share
         else axis("epoch", dtick=plan.epochs // 15 + 1),
@@ -49,20 +50,20 @@ def learning_curves(search: Standings) -> Figure | None:
     )
 
 
-def progress(search: Standings) -> Figure | None:
+def progress(search: SearchView) -> Figure | None:
     """Completed trials in the order of their proposal, under the best score so far."""
     metric, trials = search.plan.metric, sorted(search.completed, key=lambda trial: trial.number)
     if len(trials) < 2:
         return None
-    numbers, scores = [trial.number for trial in trials], _metric(trials, metric)
-    best = list(accumulate(scores, max if SIGNS[metric] > 0 else min))
+    numbers, scores = [trial.number for trial in trials], _scores(trials, metric.name)
+    best = list(accumulate(scores, max if metric.higher_is_better else min))
     last = max(trial.number for trial in search.ranked)
     record = lines([([*numbers, last], [*best, best[-1]])], GREY, shape="hv")
-    traces = [record, *dots(trials, numbers, scores, search.leader)]
+    traces = [record, *dots(trials, numbers, scores, search.best)]
     return figure(traces, axis("trial", tickformat=",d"), figures.score_axis(metric))
 
 
-def pareto_fronts(search: Standings) -> dict[str, Figure]:
+def pareto_fronts(search: SearchView) -> dict[str, Figure]:
     plan, trials = search.plan, search.completed
     if len(trials) < 2:
         return {}
@@ -73,14 +74,14 @@ def pareto_fronts(search: Standings) -> dict[str, Figure]:
         else {"Cost to train": ("train_flops", "training FLOPs")}
     )
 
-    def front(x: list[float], x_axis: Figure, x_sign: int, metric: str) -> Figure:
-        y, y_sign = _metric(trials, metric), SIGNS[metric]
-        best = unbeaten([(x_sign * a, y_sign * b) for a, b in zip(x, y, strict=True)])
+    def front(x: list[float], x_axis: Figure, x_sign: int, metric: Metric) -> Figure:
+        y = _scores(trials, metric.name)
+        best = pareto_front([(x_sign * a, metric.signed(b)) for a, b in zip(x, y, strict=True)])
         edge = lines([([x[i] for i in best], [y[i] for i in best])], GREY, shape="hv")
         rings = {"symbol": "circle-open", "size": 18, "color": GREY}
         traces = [
             edge | {"mode": "lines+markers", "marker": rings},
-            *dots(trials, x, y, search.leader),
+            *dots(trials, x, y, search.best),
         ]
         return figure(traces, x_axis, figures.score_axis(metric), showlegend=False)
 
@@ -88,13 +89,14 @@ def pareto_fronts(search: Standings) -> dict[str, Figure]:
     for title, (name, unit) in prices.items():
         paid = [each[name] for each in spent]
         fronts[title] = front(paid, _cost_axis(unit, paid), -1, plan.metric)
-    if plan.data.classes:
-        stressed = _metric(trials, "stress_acc")
-        fronts["Robustness"] = front(stressed, figures.score_axis("stress_acc"), 1, "val_acc")
+    if robustness := plan.task.robustness:
+        stressed = robustness.stressed
+        x, sign = _scores(trials, stressed.name), int(stressed.signed(1))
+        fronts["Robustness"] = front(x, figures.score_axis(stressed), sign, robustness.clean)
     return fronts
 
 
-def unbeaten(points: Sequence[tuple[float, float]]) -> list[int]:
+def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
     """The places of the points that no other beats on both counts. Larger is better."""
     front: list[int] = []
     for index in sorted(range(len(points)), key=points.__getitem__, reverse=True):
@@ -103,29 +105,30 @@ def unbeaten(points: Sequence[tuple[float, float]]) -> list[int]:
     return front
 
 
-def stress_charts(search: Standings) -> dict[str, Figure]:
+def stress_charts(search: SearchView) -> dict[str, Figure]:
     """Of the confirm stage's pair, averaged over its seeds, or else of the two best trials."""
     groups = search.arms or {trial.name: [trial] for trial in search.completed[:2]}
-    if not (groups and search.plan.data.classes):
+    if not (groups and (robustness := search.plan.task.robustness)):
         return {}
-    curves, bars = [], []
+    curves, bars, names = [], [], {"clean": robustness.clean.name, **robustness.by_set}
     for (name, trials), colour in zip(groups.items(), (ORANGE, BLUE), strict=False):
-        mean = {key: fmean(_metric(trials, f"{key}_acc")) for key in ("val", *STRESS_SETS)}
+        mean = {key: fmean(_scores(trials, metric)) for key, metric in names.items()}
         look = {"name": name, "marker": {"color": colour}, "hoverinfo": "y+name"}
         curves.append(
-            look | {"x": [0, *SQUARES.values()], "y": [mean[key] for key in ("val", *SQUARES)]}
+            look | {"x": [0, *SQUARES.values()], "y": [mean[key] for key in ("clean", *SQUARES)]}
         )
         bars.append(look | {"type": "bar", "x": [*REGIONS], "y": [mean[key] for key in REGIONS]})
     missing = axis("share missing", tickformat=".0%", tickvals=[0, *SQUARES.values()])
-    accuracy = figures.score_axis("val_acc") | {"range": [0, 1.02]}
+    score = figures.score_axis(robustness.clean)
+    score |= {"range": [0, 1.02]} if robustness.clean.is_share else {}
     return {
-        "As more small squares go missing": figure(curves, missing, accuracy),
-        "With one region missing": figure(bars, axis("stress set"), accuracy),
+        "As more small squares go missing": figure(curves, missing, score),
+        "With one region missing": figure(bars, axis("stress set"), score),
     }
 
 
-def _metric(trials: list[Trial], name: str) -> list[float]:
-    return [trial.metrics[name] for trial in trials]
+def _scores(trials: list[Trial], name: str) -> list[float]:
+    return [trial.scores[name] for trial in trials]
 
 
 def _cost_axis(unit: str, values: list[float]) -> Figure:

@@ -8,10 +8,8 @@ import numpy as np
 from pipeline.analysis import figures
 from pipeline.analysis.figures import BLUE, GREY, ORANGE, Figure, axis, dots, figure, lines
 from pipeline.analysis.importance import Importance, importances, trials_needed
-from pipeline.analysis.standings import Rung, Standings
-from pipeline.wording import format_score
+from pipeline.analysis.search_view import Rung, SearchView
 from search_spaces.dimensions import Dimension, Range, Value
-from vit.training.job import SIGNS
 
 MOST_LEVELS = 7  # a setting with more values gets a continuous scale
 
@@ -49,7 +47,7 @@ class Comparison:
     parallel: Figure
 
 
-def compare(search: Standings, rung: Rung) -> Comparison:
+def compare(search: SearchView, rung: Rung) -> Comparison:
     space = search.plan.space
     tried = [trial.params.in_effect() for trial in rung.trials]
     settings = {name: [each.get(name) for each in tried] for name in space.varied}
@@ -69,26 +67,26 @@ def _span(rung: Rung) -> tuple[float, float]:
     return max(rung.scores) - spread, spread
 
 
-def _slice(search: Standings, rung: Rung, name: str, scale: Scale) -> Figure:
+def _slice(search: SearchView, rung: Rung, name: str, scale: Scale) -> Figure:
     nudges = np.random.default_rng(0).uniform(-scale.jitter, scale.jitter, len(scale.places))
     ticks = {"tickvals": [*scale.ticks], "ticktext": [*scale.ticks.values()]}
     low, spread = _span(rung)
     padded = [low - spread / 12, low + spread + spread / 12]
     return figure(
-        dots(rung.trials, (nudges + scale.places).round(3).tolist(), rung.scores, search.leader),
+        dots(rung.trials, (nudges + scale.places).round(3).tolist(), rung.scores, search.best),
         axis(name, range=[-0.12, 1.12], **ticks),
         figures.score_axis(search.plan.metric, titled=False) | {"range": padded},
         showlegend=False,
     )
 
 
-def _parallel(search: Standings, rung: Rung, scales: dict[str, Scale]) -> Figure:
+def _parallel(search: SearchView, rung: Rung, scales: dict[str, Scale]) -> Figure:
     """Plotly's own parallel coordinates need WebGL, so these are lines."""
     metric, scores = search.plan.metric, np.array(rung.scores)
-    best_first = np.argsort(-SIGNS[metric] * scores, kind="stable")
+    best_first = np.argsort([-metric.signed(score) for score in rung.scores], kind="stable")
     low, spread = _span(rung)
-    ticks = {at: format_score(metric, low + at * spread) for at in (0, 0.25, 0.5, 0.75, 1)}
-    scales = scales | {metric: Scale(((scores - low) / spread).tolist(), ticks)}
+    ticks = {at: metric.format(low + at * spread) for at in (0, 0.25, 0.5, 0.75, 1)}
+    scales = scales | {metric.name: Scale(((scores - low) / spread).tolist(), ticks)}
     across, heights = [*range(len(scales))], np.array([each.places for each in scales.values()]).T
     jitters = np.array([each.jitter / 3 for each in scales.values()])
     heights += jitters * np.random.default_rng(0).uniform(-1, 1, heights.shape)

@@ -12,17 +12,12 @@ from pipeline.record.results import costs
 from pipeline.record.summary import Effect, Verdict
 from pipeline.record.trial import Trial
 from pipeline.wording import schedule
+from vit.engine.protocol import SCORES_FILE
+from vit.tasks.metric import Metric
+from vit.tasks.spec import Arrays
 from vit.tensor_files import read_arrays
-from vit.training.job import SCORES_FILE
 
 CONFIDENCE = 0.95
-MEASURES = {
-    "clean": "test accuracy",
-    "stressed": "stressed accuracy",
-    "robust": "the mean of clean and stressed accuracy",
-    "mse": "test error",
-}
-OBJECTIVES = {"val_acc": "clean", "robust_acc": "robust", "val_mse": "mse"}
 
 
 def estimate(dropping: np.ndarray, plain: np.ndarray, one_image: float = 1.0) -> Effect:
@@ -49,33 +44,35 @@ def estimate(dropping: np.ndarray, plain: np.ndarray, one_image: float = 1.0) ->
 
 
 def judge(plan: Plan, folder: Folder, dropping: list[Trial], plain: list[Trial]) -> Verdict:
-    ours, theirs = ([_scores(folder.of(trial)) for trial in arm] for arm in (dropping, plain))
+    task, arms = plan.task, (dropping, plain)
+    stored = [[_read_scores(folder.of(trial)) for trial in arm] for arm in arms]
+    ours, theirs = ([task.image_scores(scores) for scores in arm] for arm in stored)
     effects = {
         name: estimate(
             np.stack([each[name] for each in ours]),
             np.stack([each[name] for each in theirs]),
-            one_image=0.0 if name == "mse" else 1.0,
+            one_image=float(measure.is_share),
         )
-        for name in ours[0]
+        for name, measure in task.measures.items()
     }
-    measure, params = OBJECTIVES[plan.metric], dropping[0].params
+    name, params = task.objectives[plan.objective].measure, dropping[0].params
     length = schedule(plan.epochs, plan.epoch_size)
     opening = (
-        f"At equal compute ({length} of the baseline)"
+        f"At equal compute ({length} of the first trial)"
         if plan.equal == "compute"
         else f"After {length}"
     )
-    setting = f"{params.drop_type}, {dropping[0].history[0]['drop_rate']:.0%} of tokens"
+    setting = f"{params.drop_type}, {dropping[0].history[0].scores['drop_rate']:.0%} of tokens"
     cost_ratio = costs(plan, dropping[0])["train_flops"] / costs(plan, plain[0])["train_flops"]
-    details = [_detail(name, effects[name]) for name in effects if name != "robust"]
+    details = [_detail(task.measures[each], effects[each]) for each in sorted(stored[0][0])]
     details.append(f"Training cost: {cost_ratio:.2f} times the FLOPs.")
-    scored, whole = len(ours[0][measure]), plan.data.test
+    scored, whole = len(ours[0][name]), plan.data.test
     images = f"{scored:,} of the {whole:,}" if scored < whole else f"all {whole:,}"
     details.append(f"From {len(plain)} seeds a side, on {images} test images.")
     return Verdict(
-        sentence=f"{opening}, dropping ({setting}) {_finding(measure, effects[measure])}.",
+        sentence=f"{opening}, dropping ({setting}) {_finding(task.measures[name], effects[name])}.",
         details=details,
-        measure=measure,
+        measure=name,
         effects=effects,
         cost_ratio=cost_ratio,
         dropping=[trial.number for trial in dropping],
@@ -83,27 +80,24 @@ def judge(plan: Plan, folder: Folder, dropping: list[Trial], plain: list[Trial])
     )
 
 
-def _scores(folder: Path) -> dict[str, np.ndarray]:
-    scores = {name: each.astype(float) for name, each in read_arrays(folder / SCORES_FILE).items()}
-    if "clean" in scores:
-        scores["robust"] = (scores["clean"] + scores["stressed"]) / 2
-    return dict(sorted(scores.items()))
+def _read_scores(folder: Path) -> Arrays:
+    return {name: each.astype(float) for name, each in read_arrays(folder / SCORES_FILE).items()}
 
 
-def _finding(measure: str, effect: Effect) -> str:
+def _finding(measure: Metric, effect: Effect) -> str:
     scale, digits, unit = _units(measure)
     near, far = sorted(abs(end) * scale for end in (effect.low, effect.high))
-    if not effect.is_clear and measure != "mse" and far >= 50:
+    if not effect.is_clear and measure.is_share and far >= 50:
         return "could not be judged: there are too few seeds or test images"
     if not effect.is_clear:
         bound = math.ceil(far * 10**digits) / 10**digits
-        return f"made no difference larger than {bound:.{digits}f}{unit} to {MEASURES[measure]}"
+        return f"made no difference larger than {bound:.{digits}f}{unit} to {measure.title}"
     verb, size = "raised" if effect.difference > 0 else "lowered", abs(effect.difference) * scale
     interval = f"{CONFIDENCE:.0%} interval {near:.{digits}f} to {far:.{digits}f}"
-    return f"{verb} {MEASURES[measure]} by {size:.{digits}f}{unit} ({interval})"
+    return f"{verb} {measure.title} by {size:.{digits}f}{unit} ({interval})"
 
 
-def _detail(measure: str, effect: Effect) -> str:
+def _detail(measure: Metric, effect: Effect) -> str:
     scale, digits, unit = _units(measure)
     ours, theirs = (
         f"{scale * x:.{digits}f}{'%' if unit else ''}" for x in (effect.dropping, effect.plain)
@@ -111,9 +105,9 @@ def _detail(measure: str, effect: Effect) -> str:
     change, low, high = (
         f"{scale * x:+.{digits}f}" for x in (effect.difference, effect.low, effect.high)
     )
-    name = MEASURES[measure].capitalize()
+    name = measure.title.capitalize()
     return f"{name}: {ours} with it, {theirs} without; {change}{unit} ({low} to {high})."
 
 
-def _units(measure: str) -> tuple[int, int, str]:
-    return (1, 4, "") if measure == "mse" else (100, 1, " points")
+def _units(measure: Metric) -> tuple[int, int, str]:
+    return (100, 1, " points") if measure.is_share else (1, 4, "")

@@ -1,1 +1,1 @@
-"""What a search needs on several nodes, and the ways to send it there."""
+"""The ways to send a search to a cluster."""

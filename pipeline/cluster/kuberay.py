@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from pipeline.cluster import environment
-from pipeline.cluster.parcel import SEARCH, Parcel, note
-from pipeline.cluster.target import NodeSize, Target, fill, hand_to
+from pipeline.cluster.job_spec import SEARCH, JobSpec, note
+from pipeline.cluster.target import NodeSize, Target, fill, pipe_to
+from pipeline.executor import environment
 from pipeline.options import Options
 from vit.errors import InputError
 
@@ -68,17 +68,17 @@ class KubeRay(NodeSize, Target):
     )
     retries: int = Field(3, ge=0, description="Of a failed job. Each goes on where it stopped.")
 
-    def render(self, parcel: Parcel) -> str:
-        words = ["python", *SEARCH, "--address", "auto", *parcel.flags()]
-        if parcel.space:
-            words += ["--space", f"{SPACES}/{parcel.space.name}"]
-        mount = self._mount(parcel.options.out or Path())
-        _check_paths(parcel.options, mount)
+    def render(self, job_spec: JobSpec) -> str:
+        words = ["python", *SEARCH, "--address", "auto", *job_spec.flags()]
+        if job_spec.space:
+            words += ["--space", f"{SPACES}/{job_spec.space.name}"]
+        mount = self._mount(job_spec.options.out or Path())
+        _check_paths(job_spec.options, mount)
         for_driver = {
             "XDG_CACHE_HOME": _literal(str(mount / "cache")),  # a retry decodes nothing again
             environment.GPUS: str(self.gpus * self.workers),
         }
-        settled = {"name": self._name(parcel), "mount": mount}
+        settled = {"name": self._name(job_spec), "mount": mount}
         return fill(
             "rayjob.yaml",
             **self.model_dump(exclude={"image"}) | self.sizes() | settled,
@@ -89,14 +89,14 @@ class KubeRay(NodeSize, Target):
             security=self._security(),
             for_user={} if self.uid in (None, IMAGE_ID) else ANY_USER,
             for_driver=for_driver,
-            space=parcel.space,
+            space=job_spec.space,
             spaces=SPACES,
         )
 
-    def send(self, parcel: Parcel) -> int:
-        print(hand_to(["kubectl", "apply", "--filename", "-"], self.render(parcel)))
+    def send(self, job_spec: JobSpec) -> int:
+        print(pipe_to(["kubectl", "apply", "--filename", "-"], self.render(job_spec)))
         kubectl = f"kubectl --namespace {self.namespace}" if self.namespace else "kubectl"
-        name = self._name(parcel)
+        name = self._name(job_spec)
         note(
             f"To follow it, once its cluster is up:\n  {kubectl} logs --follow job/{name}\n"
             f"To stop it, or before the same search is submitted again:\n"
@@ -104,8 +104,11 @@ class KubeRay(NodeSize, Target):
         )
         return 0
 
-    def _name(self, parcel: Parcel) -> str:
-        search = (parcel.options.model_dump(exclude={"tracking_uri", "experiment"}), parcel.space)
+    def _name(self, job_spec: JobSpec) -> str:
+        search = (
+            job_spec.options.model_dump(exclude={"tracking_uri", "experiment"}),
+            job_spec.space,
+        )
         return self.name or f"vit-search-{hashlib.sha256(ascii(search).encode()).hexdigest()[:8]}"
 
     def _security(self) -> dict[str, int]:

@@ -13,11 +13,11 @@ from unittest.mock import patch
 
 from pydantic import Field
 
-from pipeline.cluster import environment
-from pipeline.cluster.parcel import SEARCH, Parcel, note
+from pipeline.cluster.job_spec import SEARCH, JobSpec, note
 from pipeline.cluster.target import Target
 from pipeline.errors import SearchFailed
-from pipeline.tracking.uri import without_credentials
+from pipeline.executor import environment
+from pipeline.uris import without_credentials
 from pipeline.version import PACKAGES, ROOT
 from vit.errors import InputError
 
@@ -50,21 +50,23 @@ class RayJobs(Target):
     )
     detach: bool = Field(False, description="Print the job's id and return.")
 
-    def render(self, parcel: Parcel) -> str:
-        files = [f"{name}/" for name in PACKAGES] + ([parcel.space.name] if parcel.space else [])
-        return json.dumps(self._job(parcel, files), indent=2, ensure_ascii=False) + "\n"
+    def render(self, job_spec: JobSpec) -> str:
+        files = [f"{name}/" for name in PACKAGES] + (
+            [job_spec.space.name] if job_spec.space else []
+        )
+        return json.dumps(self._job(job_spec, files), indent=2, ensure_ascii=False) + "\n"
 
-    def send(self, parcel: Parcel) -> int:
+    def send(self, job_spec: JobSpec) -> int:
         client, address = self._connect()
         with tempfile.TemporaryDirectory() as folder:
             for name in PACKAGES:
                 shutil.copytree(
                     ROOT / name, Path(folder, name), ignore=shutil.ignore_patterns("__pycache__")
                 )
-            if parcel.space:
-                Path(folder, parcel.space.name).write_text(parcel.space.text, encoding="utf-8")
+            if job_spec.space:
+                Path(folder, job_spec.space.name).write_text(job_spec.space.text, encoding="utf-8")
             try:
-                job = client.submit_job(**self._job(parcel, folder))
+                job = client.submit_job(**self._job(job_spec, folder))
             except RuntimeError as error:
                 raise SearchFailed(f"Ray refused the job: {error}") from None
         logs, stop = (f"ray job {verb} --address {address} {job}" for verb in ("logs -f", "stop"))
@@ -74,10 +76,10 @@ class RayJobs(Target):
             return 0
         return _follow(client, job)
 
-    def _job(self, parcel: Parcel, working_dir: object) -> dict[str, Any]:
-        search = shlex.join(["python", *SEARCH, "--address", "auto", *parcel.flags()])
-        if parcel.space:
-            search += f' --space "$shipped"/{parcel.space.name}'
+    def _job(self, job_spec: JobSpec, working_dir: object) -> dict[str, Any]:
+        search = shlex.join(["python", *SEARCH, "--address", "auto", *job_spec.flags()])
+        if job_spec.space:
+            search += f' --space "$shipped"/{job_spec.space.name}'
         # Where the folder is missing, the search goes on only if it needs no relative path.
         move = shlex.join(["cd", str((self.workdir or Path()).expanduser().absolute())])
         variables = environment.NO_REPORTS | {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)}

@@ -8,10 +8,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from pipeline.cluster.parcel import SEARCH, Parcel, note
-from pipeline.cluster.target import NodeSize, Target, fill, hand_to
+from pipeline.cluster.job_spec import SEARCH, JobSpec, note
+from pipeline.cluster.target import NodeSize, Target, fill, pipe_to
 from pipeline.options import parse_duration
-from pipeline.record.folder import Folder
+from pipeline.record.opening import open_record
 from pipeline.version import ROOT
 from vit.data.named import NAMED_SETS
 from vit.errors import InputError
@@ -36,12 +36,15 @@ class Slurm(NodeSize, Target):
     partition: str | None = Field(None, title="NAME", pattern=WORD, description="As for sbatch.")
     account: str | None = Field(None, title="NAME", pattern=WORD, description="As for sbatch.")
 
-    def render(self, parcel: Parcel) -> str:
-        data, warm_start = parcel.options.data, parcel.options.warm_start  # nodes see what we see
+    def render(self, job_spec: JobSpec) -> str:
+        data, warm_start = (
+            job_spec.options.data,
+            job_spec.options.warm_start,
+        )  # nodes see what we see
         if data not in NAMED_SETS and not os.path.exists(Path(data).expanduser()):  # noqa: PTH110
             raise InputError(f"--data {data!r} is neither an existing path nor a named set.")
         if warm_start:
-            Folder(warm_start).open_plan()
+            open_record(warm_start)
         return fill(
             "search.sbatch",
             **self.model_dump() | self.sizes(),
@@ -50,12 +53,12 @@ class Slurm(NodeSize, Target):
             workdir=Path.cwd(),
             python=sys.executable,
             root=ROOT,
-            search=[*SEARCH, *parcel.flags(inherits_environment=True)],
-            space=parcel.space,
+            search=[*SEARCH, *job_spec.flags(inherits_environment=True)],
+            space=job_spec.space,
         )
 
-    def send(self, parcel: Parcel) -> int:
-        job = hand_to(["sbatch", "--parsable"], self.render(parcel)).partition(";")[0]
+    def send(self, job_spec: JobSpec) -> int:
+        job = pipe_to(["sbatch", "--parsable"], self.render(job_spec)).partition(";")[0]
         note(f"Submitted.\n  tail -F {self.name}-{job}.log\n  scancel {job}")
         print(job)
         return 0

@@ -12,11 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pipeline.cluster.environment import BOOTSTRAP_FILE, NO_REPORTS
 from pipeline.errors import Interrupted
-from pipeline.machine import memory_limit, usable_cores
-from pipeline.signals import Signals
-from pipeline.watchdog import MARK, guarded_scratch
+from pipeline.executor.environment import BOOTSTRAP_FILE, NO_REPORTS
+from pipeline.system.machine import memory_limit, usable_cores
+from pipeline.system.signals import Signals
+from pipeline.system.watchdog import MARK, guarded_scratch
 
 FREE_PORTS = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
 HEAD = ["--port=0", "--include-dashboard=false", "--no-monitor"]

@@ -10,7 +10,7 @@ import jinja2
 import yaml
 from pydantic import Field
 
-from pipeline.cluster.parcel import Parcel
+from pipeline.cluster.job_spec import JobSpec
 from pipeline.errors import SearchFailed
 from vit.errors import InputError
 from vit.params import Settings
@@ -28,11 +28,11 @@ class Target(Settings):
     )
 
     @abstractmethod
-    def render(self, parcel: Parcel) -> str:
+    def render(self, job_spec: JobSpec) -> str:
         """Exactly what `send` submits."""
 
     @abstractmethod
-    def send(self, parcel: Parcel) -> int:
+    def send(self, job_spec: JobSpec) -> int:
         """Returns an exit status."""
 
 
@@ -76,7 +76,7 @@ def yaml_string(text: object) -> str:
     return yaml.safe_dump(str(text), default_style='"', width=float("inf")).rstrip("\n")
 
 
-def hand_to(command: list[str], text: str) -> str:
+def pipe_to(command: list[str], text: str) -> str:
     """Returns what the scheduler's own tool answers."""
     try:
         done = subprocess.run(command, input=text, capture_output=True, text=True)

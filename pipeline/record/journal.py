@@ -1,7 +1,8 @@
-"""The Optuna journal, which is the one record of a search: a study for each stage."""
+"""The Optuna journal, which is the one record of a search: a study a stage, and the ledger."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -10,14 +11,18 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution
 from optuna.storages import JournalStorage
-from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
+from optuna.storages.journal import BaseJournalBackend, JournalFileBackend, JournalFileOpenLock
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from pipeline.record.trial import Outcome, Stage, Trial
+from pipeline.record.ledger import FinalRequest, Ledger
+from pipeline.record.trial import Origin, Outcome, Stage, Trial
 from pipeline.version import code_version
 from vit.errors import InputError
-from vit.training.job import SIGNS, Job, Metrics
+from vit.tasks.metric import Scores
+from vit.training.job import Epoch, Job
+
+LEDGER = "ledger"  # a study without trials, and its one attribute
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -32,19 +37,45 @@ class _NoLock(JournalFileOpenLock):
         pass
 
 
+class InMemory(BaseJournalBackend):
+    def __init__(self, logs: list[dict[str, Any]]) -> None:
+        self.logs = logs
+
+    def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
+        return self.logs[log_number_from:]
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        self.logs += logs
+
+
+def open_journal(path: Path, writable: bool = False) -> "Journal":
+    """Only the holder of the folder's lock may write."""
+    if writable:
+        _cut_partial_line(path)
+    if not path.exists():
+        return Journal(InMemory([]))
+    with refusing_damage(path):
+        return Journal(JournalFileBackend(str(path), _NoLock(str(path))))
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path} is damaged ({cause}). Restore it from a copy.") from None
+
+
 class Journal:
-    def __init__(self, path: Path, writable: bool = False) -> None:
-        """Only the holder of the folder's lock may write."""
-        if writable:
-            _cut_partial_line(path)
-        try:
-            self._storage = JournalStorage(JournalFileBackend(str(path), _NoLock(str(path))))
-        except (ValueError, KeyError) as error:
-            raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from None
+    def __init__(self, backend: BaseJournalBackend) -> None:
+        self._storage, self.ledger = JournalStorage(backend), Ledger()
         self._studies: dict[str, int] = {}
         self._trials: dict[str, Trial] = {}  # by uid
         for study in self._storage.get_all_studies():
             self._studies[study.study_name] = study._study_id
+            if LEDGER in study.user_attrs:
+                self.ledger = Ledger.model_validate(study.user_attrs[LEDGER])
             for frozen in self._storage.get_all_trials(study._study_id, deepcopy=False):
                 test = study.user_attrs.get(f"test/{frozen._trial_id}")
                 self._keep(_read(study.study_name, frozen, test))
@@ -63,7 +94,7 @@ class Journal:
         self,
         stage: Stage,
         job: Job,
-        origin: dict[str, Any] | None = None,
+        final: FinalRequest | None = None,
         sampled: dict[str, Any] | None = None,
         distributions: dict[str, BaseDistribution] | None = None,
     ) -> Trial:
@@ -75,21 +106,21 @@ class Journal:
             user_attrs={
                 "uid": uuid.uuid4().hex,
                 "job": job.model_dump(mode="json"),
-                "origin": (origin or {}) | {"code": code_version()},
+                "origin": Origin(code=code_version(), final=final).model_dump(),
             },
         )
-        trial_id = self._storage.create_new_trial(self._study(stage, job), template)
+        trial_id = self._storage.create_new_trial(self._study(stage, direction_of(job)), template)
         return self._keep(_read(stage, self._storage.get_trial(trial_id), None))
 
-    def extend(self, trial: Trial, first: int, epochs: Iterable[Metrics]) -> Trial:
+    def extend(self, trial: Trial, first: int, epochs: Iterable[Epoch]) -> Trial:
         """Add the epochs from number `first` on. One that is already known is ignored."""
         trial = self.latest(trial)
-        for epoch, metrics in enumerate(epochs, first):
-            if epoch > len(trial.history):
-                trial = replace(trial, history=(*trial.history, metrics))
+        for number, epoch in enumerate(epochs, first):
+            if number > len(trial.history):
+                trial = replace(trial, history=(*trial.history, epoch))
                 if trial.score is not None:
-                    self._storage.set_trial_intermediate_value(trial.number, epoch, trial.score)
-                self._storage.set_trial_user_attr(trial.number, f"epoch/{epoch}", metrics)
+                    self._storage.set_trial_intermediate_value(trial.number, number, trial.score)
+                self._storage.set_trial_user_attr(trial.number, f"epoch/{number}", epoch.as_row())
                 self._keep(trial)
         return trial
 
@@ -97,42 +128,40 @@ class Journal:
         """All but a completed trial is PRUNED, since TPE would learn nothing from FAIL."""
         trial = replace(self.latest(trial), outcome=outcome, reason=reason, ended=datetime.now())
         state = TrialState.COMPLETE if outcome == "completed" else TrialState.PRUNED
-        value = trial.score if trial.score is not None else trial.metrics.get("train_loss")
+        value = trial.score if trial.score is not None else trial.scores.get("train_loss")
         self._storage.set_trial_user_attr(trial.number, "end", [outcome, reason])
         self._storage.set_trial_state_values(
             trial.number, state, [value] if value is not None else None
         )
         return self._keep(trial)
 
-    def add_test_scores(self, trial: Trial, test: Metrics) -> Trial:
+    def add_test_scores(self, trial: Trial, test: Scores) -> Trial:
         """They go on the study, as a finished trial takes no more attributes."""
         self._storage.set_study_user_attr(self._studies[trial.stage], f"test/{trial.number}", test)
         return self._keep(replace(self.latest(trial), test=test))
 
-    def note(self, name: str, default: Any = None) -> Any:
-        """Notes on the whole search are attributes of its first study."""
-        if "search" not in self._studies:
-            return default
-        return self._storage.get_study_user_attrs(self._studies["search"]).get(name, default)
+    def write_ledger(self, ledger: Ledger) -> None:
+        study = self._study(LEDGER, StudyDirection.MINIMIZE)
+        self._storage.set_study_user_attr(study, LEDGER, ledger.model_dump(mode="json"))
+        self.ledger = ledger
 
-    def set_note(self, name: str, value: Any) -> None:
-        if "search" in self._studies:  # before the first trial there is nothing to remember
-            self._storage.set_study_user_attr(self._studies["search"], name, value)
-
-    def _study(self, stage: Stage, job: Job) -> int:
-        if stage not in self._studies:
-            # Final trials have no validation images: their value is the training loss.
-            lower_is_better = job.refit or SIGNS[job.objective] < 0
-            direction = StudyDirection.MINIMIZE if lower_is_better else StudyDirection.MAXIMIZE
-            self._studies[stage] = self._storage.create_new_study([direction], stage)
-        return self._studies[stage]
+    def _study(self, name: str, direction: StudyDirection) -> int:
+        if name not in self._studies:
+            self._studies[name] = self._storage.create_new_study([direction], name)
+        return self._studies[name]
 
     def _keep(self, trial: Trial) -> Trial:
         self._trials[trial.uid] = trial
         return trial
 
 
-def _read(stage: Any, frozen: FrozenTrial, test: Metrics | None) -> Trial:
+def direction_of(job: Job) -> StudyDirection:
+    """A final trial has no validation images, so its value is the training loss."""
+    is_maximised = job.metric.higher_is_better and not job.refit
+    return StudyDirection.MAXIMIZE if is_maximised else StudyDirection.MINIMIZE
+
+
+def _read(stage: Any, frozen: FrozenTrial, test: Scores | None) -> Trial:
     attrs = frozen.user_attrs
     epochs = sum(name.startswith("epoch/") for name in attrs)
     ending: Any = attrs["end"] if frozen.state.is_finished() else ["running", ""]
@@ -141,12 +170,12 @@ def _read(stage: Any, frozen: FrozenTrial, test: Metrics | None) -> Trial:
         number=frozen._trial_id,
         uid=uuid.UUID(attrs["uid"]).hex,  # it names a folder, so it is not taken on trust
         job=Job.model_validate(attrs["job"]),
-        origin=attrs["origin"],
+        origin=Origin.model_validate(attrs["origin"]),
         started=frozen.datetime_start or datetime.now(),
         ended=frozen.datetime_complete,
         outcome=ending[0],
         reason=ending[1],
-        history=tuple(attrs[f"epoch/{epoch}"] for epoch in range(1, epochs + 1)),
+        history=tuple(Epoch.from_row(attrs[f"epoch/{n}"]) for n in range(1, epochs + 1)),
         test=test,
     )
 

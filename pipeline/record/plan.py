@@ -2,9 +2,9 @@
 
 import math
 import uuid
-from typing import ClassVar, Literal
+from collections.abc import Iterable
+from typing import ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import Field
 
 from pipeline.options import DataOptions, Options
@@ -12,44 +12,50 @@ from pipeline.wording import flag
 from search_spaces import Space
 from search_spaces.schema import Request
 from search_spaces.space import Values
+from vit.backbone.spec import Backbone
 from vit.cost import Cost, cost_of
 from vit.data import Dataset
 from vit.data.splits import Sampling
-from vit.params import Params, Settings, Shape
-from vit.training.job import Job, Objective
+from vit.params import Params, Settings
+from vit.shapes import Head, Shape
+from vit.tasks import load_spec
+from vit.tasks.metric import Metric
+from vit.tasks.spec import TaskSpec
+from vit.training.job import Job
 
-FORMAT = 1
+FORMAT = 2
 
 
 class DataFacts(Settings):
     name: str
+    task: str
     fingerprint: str
     shape: Shape
     classes: tuple[str, ...]
     train: int
     val: int
     test: int
-    majority: float  # the test accuracy of always guessing the most common class in training
+    baseline: float  # the test score of a model that has learned nothing from the pixels
     mirror_safe: bool | None
 
     @classmethod
-    def of(cls, data: Dataset) -> "DataFacts":
-        most_common = np.bincount(data.labels[data.train]).argmax()
+    def of(cls, data: Dataset, task: str) -> "DataFacts":
         return cls(
             name=data.name,
+            task=task,
             fingerprint=data.fingerprint,
             shape=data.shape,
             classes=data.classes,
             train=len(data.train),
             val=len(data.val),
             test=len(data.test),
-            majority=np.mean(data.labels[data.test] == most_common),
+            baseline=load_spec(task).baseline(data),
             mirror_safe=data.mirror_safe,
         )
 
     @property
-    def is_imbalanced(self) -> bool:
-        return bool(self.classes) and self.majority > 1.2 / len(self.classes)
+    def head(self) -> Head:
+        return load_spec(self.task).head(self.shape, self.classes)
 
 
 class Plan(Settings):
@@ -69,11 +75,16 @@ class Plan(Settings):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12], pattern="^[0-9a-f]+$")
     source: DataOptions  # where the data was; it may move
     data: DataFacts
+    sampling: Sampling = "proportional"  # of held-out images, where not all are scored
+    regime: str
+    backbone: Backbone | None
+    leaves_out_seen: bool = True  # held-out images that the backbone has trained on
+    validates: bool  # if not, it has seen the validation images, and only the final stage runs
     request: Request
     space: Space
-    warm_starts: list[Values]
+    starting_points: tuple[Values, ...] = ()
     seed: int
-    objective: Literal["clean", "robust"]
+    objective: str
     equal: Literal["epochs", "compute"]
     no_pruning: bool
     max_params: float | None
@@ -82,24 +93,27 @@ class Plan(Settings):
     epochs: int
     epoch_size: int | None
     eval_size: int | None
-    sampling: Sampling = "first"  # of what is scored; a stored plan names none
-    normalisation: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # if not the data's
     rungs: tuple[int, ...]
     threads: int = 1  # of a trial on a CPU
 
     @property
-    def metric(self) -> Objective:
-        """What trials are ranked by."""
-        if not self.data.classes:
-            return "val_mse"
-        return "robust_acc" if self.objective == "robust" else "val_acc"
+    def task(self) -> TaskSpec:
+        return load_spec(self.data.task)
 
     @property
-    def test_metric(self) -> str:
-        return "test_acc" if self.data.classes else "test_mse"
+    def metric(self) -> Metric:
+        """What trials are ranked by."""
+        return self.task.objectives[self.objective].metric
+
+    @property
+    def shown_metrics(self) -> list[Metric]:
+        """The columns of a leaderboard."""
+        robustness = self.task.robustness
+        others = [robustness.clean, robustness.stressed] if robustness else []
+        return list(dict.fromkeys([self.metric, *others]))
 
     def cost(self, params: Params) -> Cost:
-        return cost_of(params, self.data.shape, len(self.data.classes))
+        return cost_of(params, self.data.shape, self.data.head)
 
     def allows(self, params: Params) -> bool:
         if not (self.max_params or self.max_flops):
@@ -107,29 +121,38 @@ class Plan(Settings):
         cost, most_weights, most_flops = self.cost(params), self.max_params, self.max_flops
         return cost.weights <= (most_weights or math.inf) and cost.flops <= (most_flops or math.inf)
 
-    def starting_points(self) -> list[Values]:
-        space = self.space
-        points = [*map(space.nearest, self.warm_starts), *space.starting_points()]
-        return self._allowed(points) or self._allowed([space.smallest()])
+    def starting_near(self, wishes: Iterable[Values]) -> Self:
+        """With the nearest points that the limits allow or, failing those, the smallest model."""
+
+        def allowed(points: Iterable[Values]) -> list[Values]:
+            return [point for point in points if self.allows(self.space.params(point))]
+
+        points = allowed(map(self.space.nearest, wishes)) or allowed([self.space.smallest()])
+        return self.replace(starting_points=points)
 
     @property
-    def baseline(self) -> Job:
-        """The first trial."""
-        return self.job(self._first_params())
+    def first_params(self) -> Params:
+        return self.space.params(self.starting_points[0])
+
+    @property
+    def first_job(self) -> Job:
+        return self.job(self.first_params)
 
     def job(self, params: Params) -> Job:
         """At equal compute a cheap model gets a multiple of the epochs, so rungs keep shares."""
         multiple, size = 1, self.epoch_size
         if self.equal == "compute":
-            ratio = self.cost(self._first_params()).train_flops / self.cost(params).train_flops
+            ratio = self.cost(self.first_params).train_flops / self.cost(params).train_flops
             images = (size or self.data.train) * ratio
             multiple = math.ceil(images / self.data.train)
             size = max(round(images / multiple), 1)
         return Job(
             params=params,
             epochs=self.epochs * multiple,
+            task=self.data.task,
+            objective=self.objective,
+            backbone=self.backbone,
             seed=self.seed,
-            objective=self.metric,
             epoch_size=size,
             eval_size=self.eval_size,
             sampling=self.sampling,
@@ -139,13 +162,16 @@ class Plan(Settings):
     def rungs_of(self, job: Job) -> tuple[int, ...]:
         return tuple(rung * job.epochs // self.epochs for rung in self.rungs)
 
-    def differences(self, options: Options, data: DataFacts, request: Request) -> list[str]:
+    def differences(
+        self, options: Options, data: DataFacts, request: Request, backbone: Backbone | None
+    ) -> list[str]:
         """How another command departs from this search. A flag that is left out has no opinion."""
         pairs = {
             f"data's {name}": (getattr(self.data, name), getattr(data, name))
             for name in ("shape", "classes", "train", "val", "test", "fingerprint")
         }
-        pairs["--task"] = self.source.task, options.task
+        pairs["--task"] = self.data.task, data.task
+        pairs["--init's hash"] = _short_hash(self.backbone), _short_hash(backbone)
         for name in self.request | request:
             pairs[f"space's {name}"] = self.request.get(name, "unset"), request.get(name, "unset")
         for name, value in options.model_dump(include=set(self.FLAGS), exclude_unset=True).items():
@@ -153,8 +179,6 @@ class Plan(Settings):
                 pairs[flag(name)] = getattr(self, name), value
         return [f"{name}: was {old}, now {new}" for name, (old, new) in pairs.items() if old != new]
 
-    def _allowed(self, points: list[Values]) -> list[Values]:
-        return [point for point in points if self.allows(self.space.params(point))]
 
-    def _first_params(self) -> Params:
-        return self.space.params(self.starting_points()[0])
+def _short_hash(backbone: Backbone | None) -> str:
+    return backbone.sha256[:16] if backbone else "unset"

@@ -7,22 +7,22 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.record.folder import Folder, to_yaml
+from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
+from pipeline.record.record import to_yaml
 from pipeline.record.summary import Best
 from pipeline.record.trial import Trial
 from vit.files import write_whole
-from vit.model_card import MODEL_FILE
-from vit.training.job import Metrics
+from vit.model_config import MODEL_FILE
 
 
-def costs(plan: Plan, trial: Trial) -> Metrics:
+def costs(plan: Plan, trial: Trial) -> dict[str, float]:
     cost = plan.cost(trial.params)
     return {
         "tokens": cost.tokens,
         "weights": cost.weights,
         "flops": cost.flops,
-        "train_flops": float(cost.train_flops) * trial.metrics.get("images", 0),
+        "train_flops": float(cost.train_flops) * trial.latest.images,
     }
 
 
@@ -40,7 +40,8 @@ def write_table(
             "reason": trial.reason,
             "seed": trial.job.seed,
             **trial.params.model_dump(),
-            **trial.metrics,
+            **(trial.latest.as_row() if trial.history else {}),
+            **(trial.test or {}),
             **costs(plan, trial),
         }
         for trial in trials
@@ -55,7 +56,7 @@ def write_best(folder: Folder, winner: Trial, seeds: list[Trial], model: Trial) 
     """A winner that is the best of several `seeds` is given their mean score."""
 
     def mean(metric: str) -> float | None:
-        return fmean(each.metrics[metric] for each in seeds) if metric in winner.metrics else None
+        return fmean(each.scores[metric] for each in seeds) if metric in winner.scores else None
 
     write_whole(folder.best / MODEL_FILE, folder.model_of(model).read_bytes())
     write_whole(folder.best / "params.yaml", to_yaml(model.params.model_dump()))
@@ -65,9 +66,9 @@ def write_best(folder: Folder, winner: Trial, seeds: list[Trial], model: Trial) 
         params=model.params,
         epochs=model.job.epochs,
         epoch_size=model.job.epoch_size,
-        objective=winner.job.objective,
-        score=mean(winner.job.objective),
+        objective=winner.job.metric.name,
+        score=mean(winner.job.metric.name),
         val_acc=mean("val_acc"),
-        test_acc=model.metrics.get("test_acc"),
+        test_acc=model.scores.get("test_acc"),
         test=model.test or {},
     )

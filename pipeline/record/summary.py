@@ -2,20 +2,20 @@
 
 from pipeline.record.plan import DataFacts
 from vit.params import Params, Settings
-from vit.training.job import Metrics, Objective
+from vit.tasks.metric import Scores
 
 
 class Best(Settings):
-    trial: int  # that won: the search's leader, or its control's best seed
+    trial: int  # that won: the search's best, or its control's best seed
     model_trial: int  # whose weights are in `best/`
     params: Params  # of those weights
     epochs: int
     epoch_size: int | None = None  # images drawn for an epoch, if not all
-    objective: Objective
+    objective: str  # the metric that trials were ranked by
     score: float | None  # the winner's, or its seeds' mean; None if no trial was validated
-    val_acc: float | None  # None also when denoising, like `test_acc`
+    val_acc: float | None  # None in a task that has no such score, like `test_acc`
     test_acc: float | None
-    test: Metrics  # every test score
+    test: Scores  # every test score
     model_uri: str | None = None  # None while MLflow is behind
 
 

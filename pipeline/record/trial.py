@@ -5,13 +5,20 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
-from vit.params import Params
-from vit.training.job import SIGNS, Job, Metrics
+from pipeline.record.ledger import FinalRequest
+from vit.params import Params, Settings
+from vit.tasks.metric import Scores
+from vit.training.job import Epoch, Job
 
 Stage = Literal["search", "confirm", "final"]
 Outcome = Literal["running", "completed", "pruned", "diverged", "failed", "interrupted"]
+
+
+class Origin(Settings):
+    code: str  # the version that began the trial
+    final: FinalRequest | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,13 +29,13 @@ class Trial:
     number: int  # in the whole journal, so it is unique across the stages
     uid: str  # tells it from its namesake in a copy of the folder
     job: Job
-    origin: dict[str, Any]  # the code's version, and what a later stage's trial was made from
+    origin: Origin
     started: datetime
     ended: datetime | None = None
     outcome: Outcome = "running"
     reason: str = ""  # why it did not complete
-    history: tuple[Metrics, ...] = ()
-    test: Metrics | None = None
+    history: tuple[Epoch, ...] = ()
+    test: Scores | None = None
 
     def stopped(self) -> "Trial":
         """As it stands once no driver runs it."""
@@ -39,9 +46,13 @@ class Trial:
         return self.job.params
 
     @property
-    def metrics(self) -> Metrics:
+    def latest(self) -> Epoch:
+        return self.history[-1] if self.history else Epoch({}, images=0, seconds=0)
+
+    @property
+    def scores(self) -> Scores:
         """The latest of each."""
-        return (self.history[-1] if self.history else {}) | (self.test or {})
+        return self.latest.scores | (self.test or {})
 
     @property
     def share(self) -> float:
@@ -51,22 +62,23 @@ class Trial:
     @property
     def score(self) -> float | None:
         """The latest on the objective. A final trial has none."""
-        return self.metrics.get(self.job.objective)
+        return self.latest.scores.get(self.job.metric.name)
 
-    def merit_at(self, epoch: int) -> float:
-        """The score, signed so that larger is better."""
-        return SIGNS[self.job.objective] * self.history[epoch - 1][self.job.objective]
-
-    @property
-    def merit(self) -> float:
-        return -math.inf if self.score is None else self.merit_at(len(self.history))
+    def signed_score_at(self, epoch: int) -> float:
+        """Larger is better."""
+        metric = self.job.metric
+        return metric.signed(self.history[epoch - 1].scores[metric.name])
 
     @property
-    def standing(self) -> tuple[float, ...]:
+    def signed_score(self) -> float:
+        return -math.inf if self.score is None else self.signed_score_at(len(self.history))
+
+    @property
+    def sort_key(self) -> tuple[float, ...]:
         """Larger is better. Scores compare only at equal shares; the loss breaks ties."""
         if self.outcome in ("diverged", "failed"):
             return (-1,)
-        return self.share, self.merit, -self.metrics.get("val_loss", 0)
+        return self.share, self.signed_score, -self.latest.scores.get("val_loss", 0)
 
     @property
     def name(self) -> str:
@@ -79,7 +91,7 @@ class Trial:
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:
     """Best first."""
-    return sorted(trials, key=lambda trial: trial.standing, reverse=True)
+    return sorted(trials, key=lambda trial: trial.sort_key, reverse=True)
 
 
 def tally(trials: Iterable[Trial]) -> str:
@@ -88,7 +100,7 @@ def tally(trials: Iterable[Trial]) -> str:
     return ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
 
 
-def leader_of(trials: Iterable[Trial]) -> Trial | None:
+def best_of(trials: Iterable[Trial]) -> Trial | None:
     """The best completed trial or, if there is none, the furthest on that has not failed."""
     sound = (t for t in trials if t.history and t.outcome not in ("diverged", "failed"))
-    return max(sound, key=lambda t: (t.outcome == "completed", t.standing), default=None)
+    return max(sound, key=lambda t: (t.outcome == "completed", t.sort_key), default=None)

@@ -1,13 +1,16 @@
-"""The second stage: the leader and its matched control are trained again, on fresh seeds."""
+"""The second stage: the best trial and its matched control are trained again, on fresh seeds."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import takewhile
 from statistics import fmean
 
+from pipeline.planning.budget import FEWEST_SEEDS, Timings
 from pipeline.record.trial import Trial, ranked
-from pipeline.stages.policy import Policy
+from pipeline.stages.queue import run_to_end
 from pipeline.stages.session import Session
 from vit.params import Dropping, Params
+from vit.training.job import Job
 
 
 @dataclass(frozen=True)
@@ -19,52 +22,42 @@ class Pair:
         return next((arm for arm in (self.dropping, self.plain) if trial in arm), None)
 
 
-def confirm(session: Session, leader: Trial) -> tuple[Trial, Pair | None]:
+def confirm(session: Session, best: Trial) -> tuple[Trial, Pair | None]:
     """Returns the winner, and the pair if it was trained to the end."""
-    plan, journal = session.plan, session.journal
-    if not session.options.confirm:
-        return leader, None
-    if not (control := _control(session, leader)):
+    plan, journal, say = session.plan, session.journal, session.display.say
+    if not session.budget.limits.seeds:
+        return best, None
+    if not (control := _control(session, best)):
         if set(plan.space.values_of("drop_type")) != {"none"}:
-            session.display.say("There is no verdict: no trial with dropping has a score to go by.")
-        return leader, None
-    jobs = [
-        plan.job(params).model_copy(update={"seed": plan.seed + 1 + index, "test": True})
-        for index in range(session.options.confirm)
-        for params in (leader.params, control)
-    ]
+            say("There is no verdict: no trial with dropping got as far as a score.")
+        return best, None
     earlier = {
         trial.job: trial
         for trial in journal.trials("confirm")
         if trial.outcome not in ("interrupted", "failed") and not session.folder.is_damaged(trial)
     }
-    if not earlier.keys() >= set(jobs):
-        begun = len(list(takewhile(lambda job: job in earlier, jobs))) // 2  # seeds that stay
-        jobs = jobs[: 2 * max(_affordable_seeds(session, leader), begun if begun > 1 else 0)]
-    if not jobs:
-        session.display.say("--time is too short for the confirm stage, so there is no verdict.")
-        return leader, None
+    if not (jobs := _jobs(session, best, control, earlier)):
+        say("--time is too short for the confirm stage, so there is no verdict.")
+        return best, None
 
     trials = [earlier.get(job) or journal.begin("confirm", job) for job in jobs]
-    session.run("confirm", Policy(trials), len(trials))
-    trials = [journal.latest(trial) for trial in trials]
+    trials = run_to_end(session, "confirm", trials)
     for trial in trials:
         if trial.outcome != "completed":
-            session.display.say(f"There is no verdict: {trial.name} {trial.outcome}.")
-            return leader, None
+            say(f"There is no verdict: {trial.name} {trial.outcome}.")
+            return best, None
 
-    leaders, controls = trials[::2], trials[1::2]
+    repeats, controls = trials[::2], trials[1::2]
     in_space = control.drop_type in plan.space.values_of("drop_type")
-    beaten = in_space and fmean(t.merit for t in controls) > fmean(t.merit for t in leaders)
-    winner = ranked(controls)[0] if beaten else leader
-    arms = (leaders, controls) if control.drop_type == "none" else (controls, leaders)
+    winner = ranked(controls)[0] if in_space and _mean(controls) > _mean(repeats) else best
+    arms = (repeats, controls) if control.drop_type == "none" else (controls, repeats)
     return winner, Pair(*arms)
 
 
-def _control(session: Session, leader: Trial) -> Params | None:
-    """The leader with dropping off or, if it drops nothing, with the best drop setting."""
-    space, values = session.plan.space, leader.params.model_dump()
-    if leader.params.drop_type != "none":
+def _control(session: Session, best: Trial) -> Params | None:
+    """The best trial with dropping off or, if it drops nothing, with the best drop setting."""
+    space, values = session.plan.space, best.params.model_dump()
+    if best.params.drop_type != "none":
         return space.params(values | {"drop_type": "none"})
     scored = [t for t in session.journal.trials("search") if t.outcome in ("completed", "pruned")]
     for trial in ranked(scored):
@@ -74,17 +67,30 @@ def _control(session: Session, leader: Trial) -> Params | None:
     return None
 
 
-def _affordable_seeds(session: Session, leader: Trial) -> int:
-    """The answer is noted, so that the same command decides the same again."""
-    options, journal = session.options, session.journal
-    if leader.outcome != "completed":
+def _jobs(session: Session, best: Trial, control: Params, begun: Container[Job]) -> list[Job]:
+    """The best trial's and its control's in turn, for as many seeds as there is time for."""
+    plan, asked = session.plan, session.budget.limits.seeds
+    pairs = [
+        [plan.job(params).replace(seed=seed, test=True) for params in (best.params, control)]
+        for seed in range(plan.seed + 1, plan.seed + 1 + asked)
+    ]
+    seeds = len(list(takewhile(lambda pair: all(job in begun for job in pair), pairs)))
+    if seeds < asked:  # those that have begun stay, whatever the time
+        seeds = max(seeds, _affordable_seeds(session, best))
+    return [job for pair in pairs[:seeds] for job in pair] if seeds >= FEWEST_SEEDS else []
+
+
+def _affordable_seeds(session: Session, best: Trial) -> int:
+    """The answer goes into the ledger, so that the same command decides the same again."""
+    if best.outcome != "completed":
         return 0
-    if not options.time:
-        return options.confirm
-    if journal.note("no_time_to_confirm") == [leader.number, options.confirm, options.time]:
-        return 0  # as release 0.1 stored it
-    question = f"seeds/{leader.number}/{options.confirm}/{options.time}"
-    if journal.note(question) is None:
-        seeds = session.budget.confirm_seeds(leader, session.plan, session.devices)
-        journal.set_note(question, seeds)
-    return journal.note(question)
+    if (seeds := session.budget.settled_seeds(best.number)) is None:
+        devices, ledger = session.executor.devices(), session.journal.ledger
+        seeds = session.budget.affordable_seeds(Timings.of(best, session.plan), devices)
+        decision = session.budget.seed_decision(best.number, seeds)
+        session.journal.write_ledger(ledger.replace(seeds=(*ledger.seeds, decision)))
+    return seeds
+
+
+def _mean(trials: list[Trial]) -> float:
+    return fmean(trial.signed_score for trial in trials)

@@ -3,48 +3,103 @@
 import math
 
 from pipeline.errors import SearchFailed
+from pipeline.planning.budget import Timings
 from pipeline.record.trial import Trial
-from pipeline.stages.budget import seconds_for
-from pipeline.stages.final_recipe import final_params
-from pipeline.stages.policy import Policy
+from pipeline.stages.queue import run_to_end
 from pipeline.stages.session import Session
-from vit.training.defaults import suited_threads
+from vit.engine.sharing import default_threads
 from vit.training.job import Job
 
-LONGER = 4  # than a search trial, without --time
-SAFETY = 0.97  # of the measured speed: a long run warms the device up
+SAFETY = 0.97  # of the measured throughput: a long run warms the device up
 
 
 def final(session: Session, winner: Trial) -> Trial:
     """Returns the trial whose weights are the result, scored on the test split."""
-    if session.options.final_epochs == 0:
-        return _score_on_test(session, winner)
-    model = _final_trial(session, winner)
+    if session.budget.limits.final_epochs == 0:
+        return _evaluated(session, winner)
     advice = "Give another --final-epochs; 0 keeps the best trial's weights."
-    return _score_on_test(session, _train_to_end(session, model, advice))
+    return _evaluated(session, _trained(session, final_trial(session, winner), advice))
 
 
 def final_alone(session: Session) -> Trial:
     """For one configuration that the validation images cannot score, so they train it too."""
-    journal, job = session.journal, session.plan.baseline.model_copy(update={"refit": True})
+    journal, job = session.journal, session.plan.first_job.replace(refit=True)
     earlier = [trial for trial in journal.trials("final") if trial.outcome != "failed"]
     model = earlier[-1] if earlier else journal.begin("final", job)
     advice = "Change its settings, and give another --out."
-    return _score_on_test(session, _train_to_end(session, model, advice))
+    return _evaluated(session, _trained(session, model, advice))
 
 
-def _train_to_end(session: Session, model: Trial, advice: str) -> Trial:
+def final_trial(session: Session, winner: Trial) -> Trial:
+    """The winner's newest final trial, unless it has failed or the command asks for more."""
+    journal, request = session.journal, session.budget.final_request(winner.number)
+    last = next(reversed(journal.trials("final")), None)
+    sized_for = last.origin.final if last and last.outcome in ("running", "completed") else None
+    if not (last and sized_for and sized_for.winner == winner.number):
+        return journal.begin("final", _job(session, winner, last), request)
+    if request.epochs == last.job.epochs and not last.job.epoch_size:
+        return last
+    if request.epochs not in (None, sized_for.epochs):
+        return journal.begin("final", _job(session, winner, last), request)
+    if not session.budget.has_more_time_than(last.number, sized_for):
+        return last
+
+    job, images = _job(session, winner, last), session.plan.data.train + session.plan.data.val
+    new, old = (each.epochs * (each.epoch_size or images) for each in (job, last.job))
+    if new > old:
+        return journal.begin("final", job, request)
+    journal.write_ledger(session.budget.ledger_keeping(last.number))
+    session.display.say("--time is too short for a longer final model, so the last one stands.")
+    return last
+
+
+def _job(session: Session, winner: Trial, last: Trial | None) -> Job:
+    """`last` is the final trial that it would replace."""
+    plan, asked = session.plan, session.budget.limits.final_epochs
+    if not session.budget.is_timed:  # more trials never shorten the model that a search had
+        usual = session.regime.final_multiple * winner.job.epochs
+        return _job_of(session, winner, asked or max(usual, last.job.epochs if last else 0))
+
+    is_new_winner = not (last and last.origin.final and last.origin.final.winner == winner.number)
+    # Its recipe and its threads change its speed, so the job is timed at about the right length.
+    estimate = session.budget.final_passes(Timings.of(winner, plan), is_new_winner)
+    draft = _job_of(session, winner, max(estimate, 1))
+    throughput = SAFETY * session.executor.throughput(draft, session.budget.timing_seconds)
+    passes = session.budget.final_passes(Timings.of(winner, plan, throughput), is_new_winner)
+    if asked and passes < asked:
+        session.display.say(f"--time leaves room for {passes:.3g} of the {asked} final epochs.")
+    return _job_of(session, winner, passes)
+
+
+def _job_of(session: Session, winner: Trial, passes: float) -> Job:
+    """A few passes and a fraction become whole epochs of a sample each."""
+    plan, cores = session.plan, session.executor.devices().threads
+    epochs, images = (
+        math.ceil(passes) if passes < 20 else int(passes),
+        plan.data.train + plan.data.val,
+    )
+    return winner.job.replace(
+        params=session.regime.final_params(plan, winner, session.journal.trials("search"), passes),
+        epochs=epochs,
+        epoch_size=max(round(passes * images / epochs), 1) if epochs > passes else None,
+        seed=plan.seed,
+        refit=True,
+        test=False,
+        threads=default_threads(winner.params, plan.cost(winner.params), cores),
+    )
+
+
+def _trained(session: Session, model: Trial, advice: str) -> Trial:
     """`advice` is given if it fails."""
     if session.folder.is_damaged(model):
-        model = session.journal.begin("final", model.job, model.origin)
-    session.run("final", Policy([model]), 1, model.job.threads)
-    model = session.journal.latest(model)
+        model = session.journal.begin("final", model.job, model.origin.final)
+    [model] = run_to_end(session, "final", [model], model.job.threads)
     if model.outcome != "completed":
         raise SearchFailed(f"The final model {model.outcome}: {model.reason}. {advice}")
     return model
 
 
-def _score_on_test(session: Session, model: Trial) -> Trial:
+def _evaluated(session: Session, model: Trial) -> Trial:
     if model.outcome != "completed" or session.folder.is_damaged(model):
         raise SearchFailed(
             f"The weights of trial {model.number} are missing or damaged. Restore "
@@ -52,65 +107,5 @@ def _score_on_test(session: Session, model: Trial) -> Trial:
         )
     if model.test:
         return model
-    scores = session.devices.call("examine", session.folder.of(model))
+    scores = session.executor.evaluate(session.folder.of(model))
     return session.journal.add_test_scores(model, scores)
-
-
-def _final_trial(session: Session, winner: Trial) -> Trial:
-    """The winner's newest final trial, unless it has failed or the command asks for more."""
-    options, journal, plan = session.options, session.journal, session.plan
-    asked = {"winner": winner.number, "epochs": options.final_epochs, "time": options.time or 0}
-    last = next(reversed(journal.trials("final")), None)
-    is_sound = last and last.outcome in ("running", "completed")
-    if not (last and is_sound and last.origin["winner"] == winner.number):
-        return journal.begin("final", _job(session, winner), asked)
-    if options.final_epochs == last.job.epochs and not last.job.epoch_size:
-        return last
-    if options.final_epochs not in (None, last.origin["epochs"]):
-        return journal.begin("final", _job(session, winner), asked)
-
-    outlasted = f"outlasted/{last.number}"  # the most --time that gave no longer model
-    if (options.time or 0) <= journal.note(outlasted, last.origin["time"]):
-        return last
-    job, images = _job(session, winner), plan.data.train + plan.data.val
-    new, old = (each.epochs * (each.epoch_size or images) for each in (job, last.job))
-    if new > old:
-        return journal.begin("final", job, asked)
-    journal.set_note(outlasted, options.time)
-    session.display.say("--time is too short for a longer final model, so the last one stands.")
-    return last
-
-
-def _job(session: Session, winner: Trial) -> Job:
-    options, plan = session.options, session.plan
-    images, searched = plan.data.train + plan.data.val, session.journal.trials("search")
-    threads = suited_threads(
-        winner.params, plan.cost(winner.params), session.devices.threads_alone()
-    )
-
-    def job_for(passes: float) -> Job:
-        epochs = math.ceil(passes) if passes < 20 else int(passes)
-        return Job(
-            params=final_params(plan, winner, searched, passes),
-            epochs=epochs,
-            seed=plan.seed,
-            objective=winner.job.objective,
-            epoch_size=max(round(passes * images / epochs), 1) if epochs > passes else None,
-            refit=True,
-            threads=threads,
-        )
-
-    finals = session.journal.trials("final")
-    if not options.time:  # more trials never shorten the model that a search already had
-        earlier = [trial.job.epochs for trial in finals]
-        return job_for(options.final_epochs or max([LONGER * winner.job.epochs, *earlier[-1:]]))
-
-    budget, most = session.budget, session.budget.most_final_epochs
-    guess = budget.left / seconds_for(winner, images)
-    speed = SAFETY * session.images_a_second(job_for(min(max(guess, 1), most)))
-    is_new = all(each.origin["winner"] != winner.number for each in finals[-1:])
-    affordable = budget.final_images(speed, plan, is_new)
-    passes = min(max(affordable, winner.metrics["images"]) / images, most)
-    if passes < (options.final_epochs or 0):
-        session.display.say(f"--time leaves room for {passes:.3g} of the {most} final epochs.")
-    return job_for(passes)

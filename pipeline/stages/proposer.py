@@ -5,15 +5,13 @@ import warnings
 from collections.abc import Iterator
 
 import optuna
-from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
-from pipeline.record.journal import Journal
+from pipeline.record.journal import Journal, direction_of
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
 from search_spaces.space import Values
 from vit.params import Params
-from vit.training.job import SIGNS
 
 STARTUP_TRIALS = 6  # finished ones, before TPE takes over from chance
 TPE_ATTEMPTS = 8  # at something new, before chance does again
@@ -29,10 +27,9 @@ class Proposer:
             sampler = optuna.samplers.TPESampler(
                 n_startup_trials=STARTUP_TRIALS, multivariate=True, group=True, seed=seed
             )
-        direction = StudyDirection.MINIMIZE if SIGNS[plan.metric] < 0 else StudyDirection.MAXIMIZE
-        self._study = optuna.create_study(sampler=sampler, direction=direction)
+        self._study = optuna.create_study(sampler=sampler, direction=direction_of(plan.first_job))
         self._tried = {self.space.effect(trial.params) for trial in earlier}
-        self._starts = iter(plan.starting_points())
+        self._starts = iter(plan.starting_points)
         self._shuffled = self.space.shuffled(random.Random(seed))
         self._pending: dict[str, optuna.Trial] = {}  # while they run, TPE keeps away from them
         for trial in earlier:

@@ -1,110 +1,108 @@
 """The first stage: TPE proposes and ASHA stops the weak, until the trials or the time run out."""
 
+import math
 from statistics import fmean
 
 from pipeline.errors import SearchFailed
-from pipeline.record.trial import Trial, leader_of, tally
-from pipeline.stages.asha import Asha
-from pipeline.stages.policy import Policy
+from pipeline.planning.budget import SearchDeadlines, Timings
+from pipeline.record.trial import Trial, best_of, tally
+from pipeline.stages.asha import is_too_weak
 from pipeline.stages.proposer import Proposer
+from pipeline.stages.queue import TrialQueue
 from pipeline.stages.session import Session
 from pipeline.wording import counted
 
 HOPELESS_AFTER = 5  # failures, with no success
 FEW_TRIALS = 4
-UNLIMITED = 10**9
 
 
 def search(session: Session) -> Trial:
-    """Returns the leader."""
-    options, journal = session.options, session.journal
-    trials = options.trials or (UNLIMITED if options.time else session.plan.trials)
-    seconds = options.time or UNLIMITED
-    spent = journal.note("budgets_spent", [])
-    if not any(trials <= had_trials and seconds <= had_time for had_trials, had_time in spent):
-        policy = SearchPolicy(session, trials, extends=bool(spent))
-        session.run("search", policy, trials, session.plan.threads)
-        if policy.used_up and session.plan.space.varied:
-            session.display.say("The space is used up: every configuration in it has been tried.")
-        elif options.time and len(policy.ended) < min(FEW_TRIALS, trials):
-            session.display.say(
-                f"--time left room for only {counted(len(policy.ended), 'trial')}, so little was "
-                "searched. A larger --time goes on from here; with a new --out, its trials "
-                "are longer too."
-            )
-        _leader(journal.trials("search"))  # a search with no result has not spent its budget
-        journal.set_note("budgets_spent", [*spent, [trials, seconds]])
-    return _leader(journal.trials("search"))
+    """Returns the best trial."""
+    journal, limit = session.journal, session.budget.search_limit(session.plan.trials)
+    if session.budget.has_reached(limit):
+        return _best(journal.trials("search"))
+    queue = SearchQueue(session, limit.trials or math.inf)
+    with queue.running():
+        session.executor.run(queue)
+    if queue.is_used_up and session.plan.space.varied:
+        session.display.say("The space is used up: every configuration in it has been tried.")
+    elif session.budget.is_timed and len(queue.ended) < min(FEW_TRIALS, queue.expected_trials):
+        ended = f"only {counted(len(queue.ended), 'trial')}" if queue.ended else "no whole trial"
+        session.display.say(
+            f"--time left room for {ended}, so little was searched. A larger --time goes on from "
+            "here; with a new --out, its trials are longer too."
+        )
+    best = _best(journal.trials("search"))  # first: a search with no result has reached no limit
+    journal.write_ledger(journal.ledger.replace(searched=(*journal.ledger.searched, limit)))
+    return best
 
 
-class SearchPolicy(Policy):
-    def __init__(self, session: Session, most_trials: int, extends: bool) -> None:
+class SearchQueue(TrialQueue):
+    def __init__(self, session: Session, most_trials: float) -> None:
         earlier = session.journal.trials("search")
         if not any(trial.outcome == "completed" for trial in earlier):
             # What failed them all may have been mended, so their configurations are new again.
             earlier = [trial for trial in earlier if trial.outcome != "failed"]
-        super().__init__(earlier)
-        self.session, self.budget, self.most_trials = session, session.budget, most_trials
+        super().__init__(session, "search", earlier, session.plan.threads)
+        self.expected_trials, self.proposed, self.is_used_up = most_trials, len(earlier), False
         self.proposer = Proposer(session.plan, session.journal, earlier)
-        self.asha = Asha(session.plan, earlier)
-        self.begun, self.used_up = len(earlier), False
         self.ended = [trial for trial in earlier if trial.outcome != "running"]
-        self.devices = session.devices  # starts Ray, which takes time that cannot be shared
-        self.shared = self.budget.to_share(anew=extends)
-        self.later = self._needed_later()
+        self._measure()  # first, since the executor's start takes time that cannot be shared
+        self._training_seconds = session.budget.training_seconds
 
     def next_trial(self) -> Trial | None:
         if self.waiting:
             return super().next_trial()
-        if self.begun >= self.most_trials or (self.begun and not self._has_time_for_another()):
+        if self.proposed >= self.expected_trials or (self.proposed and not self._another_fits()):
             return None
         trial = self.proposer.propose()
-        self.begun, self.used_up = self.begun + 1, trial is None
+        self.proposed, self.is_used_up = self.proposed + 1, trial is None
         return trial
 
     def rungs(self, trial: Trial) -> tuple[int, ...]:
         return self.session.plan.rungs_of(trial.job)
 
     def prunes(self, trial: Trial, epoch: int) -> bool:
-        return self.asha.stops(trial, epoch)
+        return is_too_weak(self.session.plan, trial, epoch, self.session.journal.trials("search"))
 
-    def learn(self, trial: Trial) -> None:
+    def on_end(self, trial: Trial) -> None:
         self.proposer.learn(trial)
         self.ended.append(trial)
         if len(self.ended) == HOPELESS_AFTER and all(t.outcome == "failed" for t in self.ended):
             raise SearchFailed(f"The first {HOPELESS_AFTER} trials all failed: {trial.reason}")
-        if trial.outcome == "completed":
-            self.later = self._needed_later()
+        if trial.outcome == "completed" and self.session.budget.is_timed:
+            self._measure()
 
     def is_out_of_time(self) -> bool:
-        """Trials that overrun by far stay unfinished, if there is a result without them."""
-        if self._has_seconds(0, borrowing=1):
+        deadlines = self._deadlines()
+        if deadlines.to_finish > 0:
             return False
-        has_result = any(trial.outcome == "completed" for trial in self.ended)
-        if has_result and any(trial.job == self.asha.baseline for trial in self.ended):
+        # A result takes a completed trial, and the first one, which drops nothing, as its rival.
+        has_completed = any(trial.outcome == "completed" for trial in self.ended)
+        first_job = self.session.plan.first_job
+        if has_completed and any(trial.job == first_job for trial in self.ended):
             return True
-        # Until then they may borrow more: later stages need a result, and it needs a rival.
-        is_late = self.session.options.final_epochs != 0 and self.budget.left < self.shared / 2
-        return is_late and any(trial.history for trial in self.session.journal.trials("search"))
+        has_score = any(trial.history for trial in self.session.journal.trials("search"))
+        return deadlines.without_result < 0 and has_score
 
-    def _has_time_for_another(self) -> bool:
+    def _another_fits(self) -> bool:
         """Whether a usual trial that began now would finish, should ASHA let it."""
-        lengths = [t.metrics["seconds"] / t.share for t in self.ended[-20:] if t.history]
-        return self._has_seconds(fmean(lengths or [0]), borrowing=0.5)
+        lengths = [
+            trial.latest.seconds / trial.share for trial in self.ended[-20:] if trial.history
+        ]
+        return fmean(lengths or [0]) < self._deadlines().to_begin
 
-    def _has_seconds(self, seconds: float, borrowing: float) -> bool:
-        if not self.session.options.time:
-            return True
-        return seconds < self.budget.for_searching(self.shared, self.later, borrowing)
+    def _measure(self) -> None:
+        best = best_of(trial for trial in self.ended if trial.outcome == "completed")
+        self._timings = Timings.of(best, self.session.plan) if best else None
+        self._devices = self.session.executor.devices()
 
-    def _needed_later(self) -> float:
-        if not self.session.options.time:
-            return 0
-        leader = leader_of(trial for trial in self.ended if trial.outcome == "completed")
-        return self.budget.needed_later(self.shared, leader, self.session.plan, self.devices)
+    def _deadlines(self) -> SearchDeadlines:
+        budget = self.session.budget
+        return budget.search_deadlines(self._training_seconds, self._timings, self._devices)
 
 
-def _leader(trials: list[Trial]) -> Trial:
-    if leader := leader_of(trials):
-        return leader
+def _best(trials: list[Trial]) -> Trial:
+    if best := best_of(trials):
+        return best
     raise SearchFailed(f"No trial completed ({tally(trials)}). The last: {trials[-1].reason}.")

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from pipeline.errors import Interrupted, SearchFailed
 from pipeline.terminal.streams import readers_optional
-from pipeline.tracking.uri import without_credentials
+from pipeline.uris import without_credentials
 from pipeline.wording import flag
 from search_spaces.yaml_file import did_you_mean, read_mapping
 from vit.errors import InputError

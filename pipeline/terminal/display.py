@@ -15,7 +15,7 @@ from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Stage, Trial, ranked
 from pipeline.terminal.tables import Leaderboard
-from pipeline.wording import clock, counted, format_score
+from pipeline.wording import counted, duration
 
 QUIET_SECONDS = 30  # of plain output, after which a running trial says where it is
 
@@ -66,10 +66,10 @@ class Display:
         has_trouble = trial.outcome in ("failed", "diverged")
         if self.console.is_terminal and not has_trouble:
             return
-        epochs, metric = f"epoch {len(trial.history)}/{trial.job.epochs}", trial.job.objective
+        epochs, metric = f"epoch {len(trial.history)}/{trial.job.epochs}", trial.job.metric
         line = f"{trial.name:<26}{trial.outcome:<10}{epochs:<13}"
         if trial.score is not None:
-            line += f"  {metric} {format_score(metric, trial.score)}"
+            line += f"  {metric.name} {metric.format(trial.score)}"
         self.say(f"{line}  {trial.reason}" if has_trouble else line.rstrip())
 
     def _frame(self, stage: Stage, planned: float, seconds: float) -> RenderableType:
@@ -81,7 +81,11 @@ class Display:
         if stage == "search" and left < math.inf:
             done = max(done, seconds / (seconds + left))
         status = [f"{counted(len(ended), 'trial')} ended"] if stage == "search" else []
-        status += [clock(seconds), f"{clock(left)} left"] if left < math.inf else [clock(seconds)]
+        status += (
+            [duration(seconds), f"{duration(left)} left"]
+            if left < math.inf
+            else [duration(seconds)]
+        )
         bar = Table.grid(padding=(0, 2))
         bar.add_row(stage, ProgressBar(1, done, 32), ", ".join(status))
         return Group("", Leaderboard(self._plan, [*ranked(ended)[:5], *running[:12]]), "", bar)

@@ -8,7 +8,6 @@ from rich.table import Table
 
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
-from pipeline.wording import format_score
 from search_spaces.fitting import MOST_TOKENS, tokens_by_patch_size
 
 USUAL_PATCHES = (2, 4, 8, 16, 32)  # a dry run prices these beside the searched ones
@@ -40,14 +39,14 @@ class Leaderboard:
 
     def _table(self, names: list[str], headers: list[str]) -> Table:
         metric = self.plan.metric
-        table = _table("trial", *headers, "epochs", metric, "outcome")
+        table = _table("trial", *headers, "epochs", metric.name, "outcome")
         for trial in self.trials:
             settings = trial.params.in_effect()
             table.add_row(
                 str(trial.number),
                 *(str(settings.get(name, "")) for name in names),
                 f"{len(trial.history)}/{trial.job.epochs}",
-                format_score(metric, trial.score),
+                metric.format(trial.score),
                 trial.outcome,
                 style="dim" if trial.outcome == "pruned" else None,
             )
@@ -65,10 +64,9 @@ def patch_costs(plan: Plan) -> Table:
     """Of the first trial's model at each patch size."""
     searched, tokens = plan.space.values_of("patch_size"), tokens_by_patch_size(plan.data.shape)
     sizes = {*searched, *(n for n in USUAL_PATCHES if 1 < tokens.get(n, 0) <= MOST_TOKENS)}
-    first = plan.baseline.params
+    first = plan.first_params
     by_size = {
-        size: plan.cost(first.model_copy(update={"patch_size": size}))
-        for size in sorted(sizes, reverse=True)
+        size: plan.cost(first.replace(patch_size=size)) for size in sorted(sizes, reverse=True)
     }
     unit = by_size[max(sizes & set(USUAL_PATCHES) or sizes)]
     table = _table("patch", "searched", "tokens", "attention pairs", "FLOPs an image", "weights")

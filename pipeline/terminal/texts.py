@@ -12,10 +12,9 @@ from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial, ranked, tally
 from pipeline.terminal.tables import Leaderboard, patch_costs, space_table
-from pipeline.wording import clock, format_score, schedule
+from pipeline.wording import duration, schedule
 from vit.data import Dataset
 from vit.params import DROP_DETAILS
-from vit.training.job import NOISE
 
 
 def about_data(data: Dataset) -> list[str]:
@@ -42,7 +41,7 @@ def about_plan(plan: Plan, folder: Folder) -> list[str]:
 
 
 def dry_run(plan: Plan, options: Options) -> Iterator[RenderableType]:
-    first = plan.baseline.params
+    first = plan.first_params
     fixed = first.model_dump(exclude={*plan.space.dimensions, *DROP_DETAILS})
     yield from ("", space_table(plan), "")
     if fixed:
@@ -82,25 +81,23 @@ def _about_best(summary: Summary, plan: Plan) -> Iterator[str]:
     if best.score is not None:
         source = " in the search" if plan.space.varied else ""
         if verdict and best.trial in verdict.dropping + verdict.plain:
-            source = " as the mean of fresh seeds, on which this control beat the leader"
+            source = " as the mean of fresh seeds, on which this control beat the search's best"
         source += f", on {sample}" if (sample := _validation_sample(plan)) else ""
-        yield f"  {best.objective:<12}{format_score(best.objective, best.score)}{source}"
-    score = format_score(plan.test_metric, best.test[plan.test_metric])
-    yield f"  {plan.test_metric:<12}{score} after {schedule(best.epochs, best.epoch_size)}"
-    if not plan.data.classes:
-        yield f"  {'noisy':<12}{format_score('mse', NOISE**2)} is the error of doing nothing"
-    if plan.data.is_imbalanced:
-        balanced, blind = best.test["test_bal_acc"], plan.data.majority
-        yield f"  {'balanced':<12}{balanced:.2%}; always guessing the largest class: {blind:.2%}"
+        yield f"  {best.objective:<12}{plan.metric.format(best.score)}{source}"
+    metric, length = plan.task.test_metric, schedule(best.epochs, best.epoch_size)
+    yield f"  {metric.name:<12}{metric.format(best.test[metric.name])} after {length}"
+    for remark in plan.task.remarks(best.test, plan.data.baseline, plan.data.classes):
+        yield f"  {remark.label:<12}{remark.value} {remark.note}"
 
 
 def lateness(seconds: float, allowed: float) -> str:
-    return f"This took {clock(seconds)}, which is {seconds - allowed:.0f} s more than --time."
+    return f"This took {duration(seconds)}, which is {seconds - allowed:.0f} s more than --time."
 
 
 def _validation_sample(plan: Plan) -> str | None:
     if plan.eval_size and plan.eval_size < plan.data.val:
-        return f"a sample of {plan.eval_size:,} of the {plan.data.val:,} validation images"
+        which = "a sample of" if plan.sampling == "proportional" else "the first"
+        return f"{which} {plan.eval_size:,} of the {plan.data.val:,} validation images"
     return None
 
 

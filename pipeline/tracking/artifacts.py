@@ -11,13 +11,12 @@ from mlflow.entities import LoggedModelOutput
 from mlflow.models import Model, ModelSignature
 from mlflow.types import Schema, TensorSpec
 
-from pipeline.record.folder import to_yaml
-from pipeline.record.plan import DataFacts
+from pipeline.record.record import to_yaml
 from pipeline.record.trial import Trial
 from pipeline.tracking.runs import Runs
 from pipeline.version import ROOT, release
 
-NEEDS = ("numpy", "pydantic", "safetensors", "torch")
+NEEDS = ("numpy", "pillow", "pydantic", "safetensors", "torch")
 LOADER = Path(__file__).with_name("vit_pyfunc.py")
 
 
@@ -42,7 +41,7 @@ def upload_result(runs: Runs, model: Trial) -> str:
     client.log_artifact(run_id, str(runs.folder.report))
     uri = client.get_run(run_id).data.tags.get("model_uri")
     if not (uri and _is_current(client, uri.removeprefix("models:/"))):
-        uri = _log_model(runs, run_id, runs.folder.model_of(model), runs.plan.data)
+        uri = _log_model(runs, run_id, runs.folder.model_of(model))
         client.set_tag(run_id, "model_uri", uri)
     return uri
 
@@ -59,15 +58,12 @@ def _is_current(client: MlflowClient, model_id: str) -> bool:
     return has_files and model.tags.get("release") == release()
 
 
-def _log_model(runs: Runs, run_id: str, weights: Path, data: DataFacts) -> str:
-    client, shape = runs.client, (-1, *data.shape)
+def _log_model(runs: Runs, run_id: str, weights: Path) -> str:
+    client, data = runs.client, runs.plan.data
     # The one spec that MLflow passes on as it is. Under uint8 it would cut 0.5 down to black.
     anything = TensorSpec(np.dtype(object), (-1,))
-    answers = (
-        TensorSpec(np.dtype("float32"), (-1, len(data.classes)))
-        if data.classes
-        else TensorSpec(np.dtype("uint8"), shape)
-    )
+    dtype, shape = runs.plan.task.prediction_type(data.shape, data.classes)
+    answers = TensorSpec(np.dtype(dtype), (-1, *shape))
     logged = client.create_logged_model(runs.experiment_id, "vit", run_id, {"release": release()})
     # MLflow warns without an input example, but checking one would import torch into the driver.
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from pipeline.tracking.uri import default_uri, is_database, sqlite_file, without_credentials
+from pipeline.uris import default_uri, is_database, sqlite_file, without_credentials
 from vit.errors import InputError
 from vit.files import why_unwritable
 

@@ -1,5 +1,6 @@
 """Which MLflow experiment holds a search: one of its own, or a named one that it shares."""
 
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
 from pipeline.tracking.layout import own_tags, shared_tags
 from pipeline.tracking.relocation import follow_move
-from pipeline.tracking.uri import is_database, sqlite_file
+from pipeline.uris import is_database, sqlite_file, sqlite_uri
 from vit.data.outputs import ARTIFACTS_FOLDER
 from vit.errors import InputError
+from vit.files import write_whole
 
 # An experiment's tags: its own search's id, and a prefix for each search's folder
 OWNER_TAG, FOLDER_TAG = "search_id", "folder."
@@ -36,6 +38,8 @@ class Listing:
 
 
 def connect(uri: str) -> MlflowClient:
+    if (file := sqlite_file(uri)) and not file.exists():
+        _create_whole(file)
     client = MlflowClient(uri)
     client.search_experiments(max_results=1)
     return client
@@ -78,11 +82,20 @@ def open_experiment(client: MlflowClient, name: str | None, folder: Folder, plan
 
 
 def mend_artifact_paths(uri: str, listing: Listing, folder: Folder | None) -> None:
-    """After a move. In a database, a shared experiment's may be others', so they are left."""
+    """After a move. In a database, a shared experiment's files may be on another's machine."""
     if file := sqlite_file(uri):
         follow_move(uri, listing.experiment, file.parent)
-    elif is_database(uri) and folder and not listing.is_shared:
+    elif is_database(uri) and folder and listing.is_shared:
+        follow_move(uri, listing.experiment, folder.path.parent, only_if_there=True)
+    elif is_database(uri) and folder:
         follow_move(uri, listing.experiment, folder.path)
+
+
+def _create_whole(file: Path) -> None:
+    """MLflow makes its tables in steps, which a signal or a second search would spoil."""
+    with tempfile.TemporaryDirectory() as scratch:
+        MlflowClient(sqlite_uri(empty := Path(scratch, "empty.db")))
+        write_whole(file, empty.read_bytes(), replace=False)
 
 
 def _own(client: MlflowClient, folder: Folder, plan: Plan) -> Experiment:

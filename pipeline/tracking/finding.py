@@ -4,8 +4,8 @@ import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
-from pipeline.record.folder import Folder
-from pipeline.tracking.uri import (
+from pipeline.record.record import Record
+from pipeline.uris import (
     DEFAULT_FILE,
     chosen_uri,
     sqlite_file,
@@ -15,9 +15,9 @@ from pipeline.tracking.uri import (
 from vit.errors import InputError
 
 
-def store_of(folder: Folder) -> str:
+def store_of(record: Record) -> str:
     """If it cannot be found, the usual store, which also knows the credentials that we hid."""
-    locations, usual = folder.read_locations(), chosen_uri(None)
+    folder, locations, usual = record.folder, record.locations(), chosen_uri(None)
     file = sqlite_file(locations.store)
     if locations.store and not file:
         if locations.store == without_credentials(usual):
@@ -29,8 +29,7 @@ def store_of(folder: Folder) -> str:
         return locations.store
     files = locations.candidates(file, folder.path) if file else []
     files += [above / DEFAULT_FILE for above in folder.path.parents]
-    search_id = folder.open_plan().id
-    return next((sqlite_uri(each) for each in files if _holds(each, search_id)), usual)
+    return next((sqlite_uri(each) for each in files if _holds(each, record.plan.id)), usual)
 
 
 def _holds(file: Path, search_id: str) -> bool:

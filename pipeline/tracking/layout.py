@@ -4,8 +4,6 @@ import json
 
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
-from pipeline.wording import format_score
-from vit.training.job import SIGNS
 
 NOTE_TAG, VIEW_TAG = "mlflow.note.content", "mlflow.sharedViewState."
 VIEW = "leaderboard"  # in a shared experiment, a search's view has its id for a name
@@ -29,10 +27,10 @@ def shared_tags(plan: Plan, summary: Summary | None) -> dict[str, str]:
 def _leaderboard(plan: Plan, summary: Summary | None, *filters: str) -> str:
     """The format is internal to MLflow's UI, so a browser test pins it."""
     only_final = summary is not None and summary.best.score is None
-    others = ["val_acc", "stress_acc"] if plan.data.classes else []
-    scores = [plan.test_metric] if only_final else [plan.metric, *others]
+    shown = [plan.task.test_metric] if only_final else plan.shown_metrics
+    scores = [metric.name for metric in shown]
     columns = {
-        "metrics": dict.fromkeys([*scores, "epoch"]),
+        "metrics": [*scores, "epoch"],
         "params": plan.space.varied,
         "tags": ["outcome"],
     }
@@ -40,7 +38,7 @@ def _leaderboard(plan: Plan, summary: Summary | None, *filters: str) -> str:
     filters += () if only_final else ("tags.stage != 'final'",)
     state = {
         "orderByKey": f"metrics.`{scores[0]}`",
-        "orderByAsc": SIGNS[plan.metric] < 0,
+        "orderByAsc": not shown[0].higher_is_better,
         "selectedColumns": [f"{kind}.`{name}`" for kind in columns for name in columns[kind]],
         "searchFilter": " and ".join(filters),
         "runsHiddenMode": "SHOW_ALL",
@@ -52,10 +50,10 @@ def note(plan: Plan, summary: Summary | None, run_page: str) -> str:
     """It is read as Markdown, so it holds no name of the user's files or classes."""
     if not summary:
         return "No result yet: the search is running, or was interrupted."
-    best, metric = summary.best, plan.test_metric
+    best, metric = summary.best, plan.task.test_metric
     won = f", after trial {best.trial} won" if plan.space.varied else ""
     result = (
         f"[Report]({run_page}/artifacts/report.html) · [Model]({run_page}): "
-        f"`{metric}` {format_score(metric, best.test.get(metric))}{won}."
+        f"`{metric.name}` {metric.format(best.test.get(metric.name))}{won}."
     )
     return f"**{summary.verdict.sentence}** {result}" if summary.verdict else result

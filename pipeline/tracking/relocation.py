@@ -7,7 +7,7 @@ import sqlalchemy as sql
 from mlflow.entities import Experiment
 from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
-from pipeline.tracking.uri import sqlite_file
+from pipeline.uris import sqlite_file
 from vit.data.outputs import ARTIFACTS_FOLDER
 
 PATH_COLUMNS = [
@@ -25,7 +25,7 @@ def local_path(location: str) -> Path | None:
     return Path(location) if location.startswith("/") else None
 
 
-def follow_move(uri: str, experiment: Experiment, home: Path) -> None:
+def follow_move(uri: str, experiment: Experiment, home: Path, only_if_there: bool = False) -> None:
     """Point the experiment at `home/mlruns`, if what held its artifacts is now `home`."""
     old = local_path(experiment.artifact_location)
     if not old or old.parent.name != ARTIFACTS_FOLDER:
@@ -33,7 +33,8 @@ def follow_move(uri: str, experiment: Experiment, home: Path) -> None:
     new = home / ARTIFACTS_FOLDER / old.name
     # A copy of a file is a store of its own. A database still serves the original.
     came_along = new.exists() and (sqlite_file(uri) or not old.exists())
-    if new != old and (came_along or not old.parent.parent.exists()):
+    is_lost = not old.parent.parent.exists() and not only_if_there
+    if new != old and (came_along or is_lost):
         _replace_prefix(uri, experiment.artifact_location, new.as_uri())
         _artifact_repos_cache.clear()  # this process may have written to the old place
 

@@ -13,7 +13,6 @@ from pipeline.record.trial import Trial
 from pipeline.tracking.experiment import connect, open_experiment
 from pipeline.tracking.layout import NOTE_TAG, note, own_tags, shared_tags
 from pipeline.tracking.relocation import local_path
-from vit.training.job import Metrics
 
 # KILLED shows a red cross, which a pruned trial has not earned.
 STATUS = {"running": "RUNNING", "failed": "FAILED", "diverged": "FAILED", "interrupted": "KILLED"}
@@ -59,9 +58,9 @@ class Runs:
         for first in range(logged.epochs, len(trial.history), EPOCHS_A_BATCH):
             epochs = trial.history[first : first + EPOCHS_A_BATCH]
             metrics = [
-                Metric(name, value, _milliseconds(trial, each["seconds"]), epoch)
+                Metric(name, value, _milliseconds(trial, each.seconds), epoch)
                 for epoch, each in enumerate(epochs, first + 1)
-                for name, value in self._objective_first(each | {"epoch": epoch})
+                for name, value in self._objective_first(each.as_row() | {"epoch": epoch})
             ]
             self.client.log_batch(logged.run_id, metrics)
             logged.epochs = first + len(epochs)
@@ -83,9 +82,9 @@ class Runs:
         for name, value in tags.items():
             self.client.set_experiment_tag(self.experiment_id, name, value)
 
-    def _objective_first(self, metrics: Metrics) -> list[tuple[str, float]]:
+    def _objective_first(self, metrics: dict[str, float]) -> list[tuple[str, float]]:
         """Compare opens on the metric that was logged first."""
-        return sorted(metrics.items(), key=lambda item: item[0] != self.plan.metric)
+        return sorted(metrics.items(), key=lambda item: item[0] != self.plan.metric.name)
 
     def _search_tags(self) -> dict[str, str]:
         return {"search_id": self.plan.id, "folder": str(self.folder.path)}
@@ -95,7 +94,7 @@ class Runs:
             "uid": trial.uid,
             "trial": str(trial.number),
             "stage": trial.stage,
-            "code_version": trial.origin["code"],
+            "code_version": trial.origin.code,
             "data": self.plan.data.name,
             "data_version": self.plan.data.fingerprint,
         }
@@ -104,7 +103,7 @@ class Runs:
 
     def _describe(self, run_id: str, trial: Trial) -> None:
         """Parameters, outcome, cost and status."""
-        job, ended = trial.job, _milliseconds(trial, trial.metrics.get("seconds", 0))
+        job, ended = trial.job, _milliseconds(trial, trial.latest.seconds)
         params = trial.params.model_dump() | {"epochs": job.epochs, "seed": job.seed}
         totals = costs(self.plan, trial) | (trial.test or {}) if trial.ended else {}
         step = len(trial.history)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.watchdog import MARK, guarded_scratch
+from pipeline.system.watchdog import MARK, guarded_scratch
 from vit.errors import InputError
 
 HOST, USUAL_PORT = "127.0.0.1", 5000
@@ -35,7 +35,7 @@ class Server:
             time.sleep(0.1)
         return False
 
-    def last_words(self) -> str:
+    def last_line(self) -> str:
         """Waits until it ends."""
         self.process.wait()
         return self.log.read_text(errors="replace").strip().rpartition("\n")[2]

@@ -15,7 +15,7 @@ from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
 from pipeline.tracking.checks import cause_of, refusing
-from pipeline.tracking.uri import default_uri
+from pipeline.uris import default_uri
 
 if TYPE_CHECKING:
     from pipeline.tracking.runs import Runs
@@ -39,7 +39,7 @@ class Tracker:
         self.experiment_id: str | None = None
         self.run_ids: dict[str, str] = {}  # by the trial's uid
         self.model_uri: str | None = None
-        self._result: Summary | None = None
+        self.result: Summary | None = None  # to publish as it closes
         self._runs: Runs | None = None
         self._written: dict[str, Trial] = {}
         self._faults: dict[str, str] = {}  # why runs, or artifacts, are behind
@@ -54,9 +54,9 @@ class Tracker:
         for thread in self._threads:
             thread.start()
 
-    def close(self, result: Summary | None, patience: float | None) -> None:
+    def close(self, patience: float | None) -> None:
         """Write what is left. Trials that are still running are marked as interrupted."""
-        self._result, began = result, time.monotonic()
+        began = time.monotonic()
         self._closing.set()
         for thread in self._threads:
             thread.join(patience and max(began + patience - time.monotonic(), 0))
@@ -73,13 +73,13 @@ class Tracker:
             if any(trial.history for trial in trials):  # opening MLflow would delay the first
                 self._write(trials)
         self._runs = None  # look afresh, in case runs were deleted meanwhile
-        self._write([trial.stopped() for trial in self._journal.trials()], self._result)
+        self._write([trial.stopped() for trial in self._journal.trials()], self.result)
         self._runs_closed.set()
 
     def _follow_artifacts(self) -> None:
         while not self._runs_closed.wait(SYNC_SECONDS):
             self._upload(self._journal.trials())
-        self._upload([trial.stopped() for trial in self._journal.trials()], self._result)
+        self._upload([trial.stopped() for trial in self._journal.trials()], self.result)
 
     def _write(self, trials: list[Trial], result: Summary | None = None) -> None:
         with self._noting_faults("runs", "They will catch up."):

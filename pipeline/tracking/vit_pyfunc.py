@@ -14,7 +14,7 @@ class ServedModel:
         try:
             return self.predictor.predict(_as_uint8(images))
         except (ValueError, TypeError) as error:  # a server shows only its own errors' messages
-            shape = ", ".join(map(str, ("N", *self.predictor.card.shape)))
+            shape = ", ".join(map(str, ("N", *self.predictor.config.shape)))
             raise MlflowException.invalid_parameter_value(
                 f"Send images of shape ({shape}), as whole numbers from 0 to 255 ({error})."
             ) from None

@@ -1,4 +1,4 @@
-# Patch size, depth, and how much of what kind of dropping. All else suits the data and the device.
+# Patch size, depth, and how much of what kind of dropping. The data and the device set the rest.
 #   python -m pipeline.search --data PATH
 patch_size: auto
 depth: {low: 2, high: 8}

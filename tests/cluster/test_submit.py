@@ -13,10 +13,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.cluster.environment import NO_REPORTS
-from pipeline.cluster.parcel import Parcel
+from pipeline.cluster.job_spec import JobSpec
 from pipeline.cluster.target import bash_word, yaml_string
 from pipeline.errors import SearchFailed
+from pipeline.executor.environment import NO_REPORTS
 from pipeline.submit import TARGETS, submit
 from pipeline.version import ROOT
 from vit.errors import InputError
@@ -81,7 +81,7 @@ def test_arguments_reach_the_search_as_typed(target, dry_run, program, here, mon
         script = re.sub(r"\$(\$)|\$\(HOME\)", lambda m: m[1] or "/home", job["spec"]["entrypoint"])
         words, _, folder = json.loads(shell("bash", script))
         space = config["data"][Path(words[-1]).name]
-    arrived = Parcel.of(words[words.index("--out") : -2]).options
+    arrived = JobSpec.of(words[words.index("--out") : -2]).options
     assert arrived.out == Path(f"x{AWKWARD}")
     assert (arrived.model_fields_set, space, folder) == ({"out"}, SPACE, str(here))
     assert f"--label-column={AWKWARD}" in words
@@ -98,9 +98,9 @@ def test_any_text_survives_quoting(text):
 
 def test_a_config_file_travels_as_flags():
     Path("c.yaml").write_text("time: 1h30m\nmax_params: 500k\nskip_unreadable: true\ntrials: 9\n")
-    parcel = Parcel.of(["--config", "c.yaml", "--trials", "4", "--space", "full"])
-    assert "--config" not in parcel.flags()
-    assert Parcel.of(parcel.flags()) == parcel
+    job_spec = JobSpec.of(["--config", "c.yaml", "--trials", "4", "--space", "full"])
+    assert "--config" not in job_spec.flags()
+    assert JobSpec.of(job_spec.flags()) == job_spec
 
 
 @pytest.mark.parametrize("target", TARGETS)

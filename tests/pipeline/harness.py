@@ -16,7 +16,7 @@ import psutil
 import pyarrow.parquet as pq
 from optuna.storages.journal import JournalFileBackend
 
-from pipeline.record.journal import Journal
+from pipeline.record.opening import open_record
 from pipeline.tracking import MLFLOW_ENVIRONMENT
 
 FINISHED_FLAGS = ["--trials", 10, "--epochs", 9, "--confirm", 2, "--final-epochs", 12]
@@ -61,8 +61,8 @@ class Workshop:
         return output_of(self.start(*flags, **how), status)
 
     def trials(self, stage=None):
-        journal = self.out / "study.log"
-        return Journal(journal).trials(stage) if journal.exists() else []
+        trials = open_record(self.out).trials() if (self.out / "settings.yaml").exists() else []
+        return [trial for trial in trials if stage in (None, trial.stage)]
 
     @property
     def summary(self):
@@ -105,7 +105,7 @@ class Workshop:
             assert row["epochs"] == len(trial.history)
             logged = client.get_metric_history(run.info.run_id, "train_loss")
             assert sorted((each.step, each.value) for each in logged) == [
-                (epoch, each["train_loss"]) for epoch, each in enumerate(trial.history, 1)
+                (epoch, each.scores["train_loss"]) for epoch, each in enumerate(trial.history, 1)
             ]
             kept = {
                 path.name for path in self.out.glob(f"trials/{trial.stage}-{trial.number:04}*/*")

@@ -1,92 +1,123 @@
-"""What a larger --time does to a finished search, on a made-up record and with no training."""
+"""How --time is shared, on tables of made-up speeds."""
 
-import time
+import math
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from pipeline.options import Options
-from pipeline.record.journal import Journal
-from pipeline.stages.budget import Budget
-from pipeline.stages.confirm import confirm
-from pipeline.stages.final import _final_trial
-from pipeline.stages.planning import make_plan
-from pipeline.stages.search import SearchPolicy
-from search_spaces import read_space
+from pipeline.planning.budget import Budget, Limits, Timings
+from pipeline.planning.devices import Devices
+from pipeline.record.ledger import FinalRequest, Ledger, SearchLimit
 
-CHOOSING, FINAL = 180, 410  # seconds, of the 600 that the first run had
+TWO_CORES, GPU = Devices(gpu=False, count=2), Devices(gpu=True, lanes=8)
+SLOW = Timings(trial=20, confirm_trial=22, final_epoch=14, test_split=1)
+FAST = Timings(trial=0.2, confirm_trial=0.3, final_epoch=0.01, test_split=0)
+# An earlier run had 600 s: 180 for choosing, and 410 for its final model.
+EXTENDED = {
+    "ledger": Ledger(seconds=180, searched=[SearchLimit(trials=None, seconds=600)]),
+    "earlier": 180,
+    "reserved": 410,
+}
 
 
-@pytest.fixture
-def rerun(digits, tmp_path):
-    plan = make_plan(Options(), digits, read_space("default"), gpu=False)
-    journal = Journal(tmp_path / "study.log", writable=True)
-    asked = {"winner": 0, "epochs": None, "time": 600}
-    for stage, seconds in (("search", 20), ("final", FINAL)):
-        epochs = [{"val_acc": 0.9, "seconds": seconds, "images": 2_000}] * plan.epochs
-        trial = journal.extend(journal.begin(stage, plan.baseline, asked), 1, epochs)
-        journal.finish(trial, "completed")
-    journal.set_note("seconds", CHOOSING)
+def budget(seconds, seeds=3, final_epochs=None, **state):
+    limits = Limits(seconds=seconds, seeds=seeds, final_epochs=final_epochs)
+    share = limits.choosing_share(0.3)
+    return Budget(limits=limits, choosing_share=share, **{"ledger": Ledger()} | state)
 
-    def session(seconds):
-        return SimpleNamespace(
-            options=(options := Options(time=seconds)),
-            plan=plan,
-            journal=journal,
-            budget=Budget(options, journal, time.monotonic()),
-            devices=SimpleNamespace(capacity=lambda: 2, lanes=1, threads_alone=lambda: 1),
-            images_a_second=lambda job: plan.epochs * 1438 / FINAL,
-            display=SimpleNamespace(say=print),
-        )
 
-    return session
+def deadlines(budget, best, devices=TWO_CORES):
+    return budget.search_deadlines(budget.training_seconds, best, devices)
+
+
+@pytest.mark.parametrize(
+    ("limits", "best", "to_begin"),
+    [
+        ({}, None, 0.15 * 1000 + 75 + 2.5),  # half of choosing, half of the overrun, and its start
+        ({}, SLOW, 0.3 * 1000 - 66 + 75 + 2.5),  # three rounds of confirming will do
+        ({}, FAST._replace(final_epoch=0.1), 1000 - 0.9 - 100 + 75 + 2.5),  # so will 1,000 epochs
+        ({"final_epochs": 5}, SLOW, 1000 - 66 - 70 + 2.5),
+        ({"final_epochs": 0, "seeds": 0}, SLOW, 1005 + 2.5),
+    ],
+)
+def test_the_search_gets_its_share_and_what_later_stages_do_not_need(limits, best, to_begin):
+    assert deadlines(budget(1009.5, **limits), best).to_begin == pytest.approx(to_begin)
+
+
+def test_without_time_nothing_ends_early():
+    endless = budget(None, elapsed=1e6)
+    assert set(deadlines(endless, SLOW)) == {math.inf}
+    assert endless.settled_seeds(0) == 3
+    assert endless.search_limit(12) == SearchLimit(trials=12, seconds=None)
+
+
+@pytest.mark.parametrize(
+    ("left", "devices", "seeds"),
+    [(141, TWO_CORES, 3), (139, TWO_CORES, 2), (95, TWO_CORES, 0), (41, GPU, 3), (25, GPU, 0)],
+)
+def test_confirming_takes_at_most_half_of_what_is_left(left, devices, seeds):
+    assert budget(600, elapsed=600 - left).affordable_seeds(SLOW, devices) == seeds
+
+
+@pytest.mark.parametrize(
+    ("left", "timings", "final_epochs", "passes"),
+    [
+        (145.5, SLOW, None, 10),
+        (145.5, SLOW, 4, 4),
+        (145.5, FAST, None, 1000),
+        (-30, SLOW, None, 20 / 14),  # never less than the winner had
+    ],
+)
+def test_the_final_model_gets_what_is_left(left, timings, final_epochs, passes):
+    now = budget(600, final_epochs=final_epochs, elapsed=600 - left)
+    assert now.final_passes(timings, is_new_winner=True) == pytest.approx(passes)
+
+
+@given(st.floats(30, 10_000), st.floats(0.01, 0.08), st.sampled_from([TWO_CORES, GPU]))
+def test_all_stages_together_end_on_time(seconds, trial_share, devices):
+    trial = trial_share * seconds
+    best = Timings(trial, 1.1 * trial, final_epoch=trial / 3, test_split=trial / 30)
+    start = budget(seconds)
+    now = replace(start, elapsed=deadlines(start, best, devices).to_finish)
+    rounds = math.ceil(2 * now.affordable_seeds(best, devices) / devices.count) / devices.lanes
+    now = replace(now, elapsed=now.elapsed + 2.5 + rounds * best.confirm_trial)
+    final = now.final_passes(best, True) * best.final_epoch
+    assert now.elapsed + 2.5 + final + best.test_split + 2 == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize(("seconds", "adds_trials"), [(605, False), (1200, True)])
-def test_more_time_means_more_trials(rerun, seconds, adds_trials):
-    policy = SearchPolicy(rerun(seconds), 100, extends=True)
-    assert (policy.next_trial() is not None) == adds_trials
+def test_more_time_means_more_trials(seconds, adds_trials):
+    assert (deadlines(budget(seconds, **EXTENDED), SLOW).to_begin > SLOW.trial) == adds_trials
 
 
 @pytest.mark.parametrize("seconds", range(605, 900, 35))
-def test_no_stage_takes_the_time_that_the_last_final_model_had(rerun, seconds):
-    session = rerun(seconds)
-    policy, budget = SearchPolicy(session, 100, extends=True), session.budget
-    spare = seconds - CHOOSING - FINAL
-    assert budget.for_searching(policy.shared, policy.later, borrowing=1) < spare
-    seeds = budget.confirm_seeds(session.journal.trials()[0], session.plan, session.devices)
-    assert seeds == (3 if spare > 76 else 2 if spare > 53 else 0)  # 22 s a seed, and 8 besides
+def test_no_stage_takes_the_time_that_the_last_final_model_had(seconds):
+    extended, spare = budget(seconds, **EXTENDED), seconds - 180 - 410
+    assert deadlines(extended, SLOW).to_finish < spare
+    seeds = extended.affordable_seeds(SLOW, TWO_CORES)
+    assert seeds == (3 if spare > 74 else 2 if spare > 52 else 0)  # 22 s a seed, and 8 besides
 
 
-@pytest.mark.parametrize(("seconds", "stands"), [(300, True), (600.5, True), (700, False)])
-def test_a_final_model_is_replaced_only_by_a_longer_one(rerun, seconds, stands):
-    session = rerun(seconds)
-    leader, final = session.journal.trials()
-    assert (_final_trial(session, leader) == final) == stands
-    session.images_a_second = None  # the same command measures nothing again
-    assert _final_trial(session, leader) == session.journal.trials()[-1]
+def test_only_a_new_winner_may_be_late_to_match_the_last_final_model():
+    short = budget(500, **EXTENDED)
+    assert short.final_passes(SLOW, is_new_winner=True) == 410 / 14
+    assert short.final_passes(SLOW, is_new_winner=False) == (320 - 5.5) / 14
 
 
-def test_a_new_winners_model_gets_as_long_as_the_one_that_it_replaces(rerun):
-    session = rerun(500)
-    leader, final = session.journal.trials()
-    winner = replace(leader, number=7)
-    assert _final_trial(session, winner).job.epochs == final.job.epochs
+@pytest.mark.parametrize(
+    ("trials", "seconds", "is_reached"), [(50, 600, True), (None, 601, False), (5, None, False)]
+)
+def test_a_search_goes_on_only_beyond_a_limit_that_it_has_reached(trials, seconds, is_reached):
+    limit = SearchLimit(trials=trials, seconds=seconds)
+    assert budget(seconds, **EXTENDED).has_reached(limit) == is_reached
 
 
-def test_a_verdict_from_fewer_seeds_outlives_another_time(rerun):
-    session = rerun(610)
-    plan, journal, [leader, _] = session.plan, session.journal, session.journal.trials()
-    control = plan.space.params({"drop_type": "mask"})
-    jobs = [
-        plan.job(params).model_copy(update={"seed": seed, "test": True})
-        for seed in (1, 2)
-        for params in (leader.params, control)
-    ]
-    for stage, job in [("search", plan.job(control)), *(("confirm", job) for job in jobs)]:
-        trial = journal.extend(journal.begin(stage, job), 1, [{"val_acc": 0.5}])
-        journal.finish(trial, "completed")
-    session.folder, session.run = SimpleNamespace(is_damaged=lambda _: False), print
-    _, pair = confirm(session, leader)
-    assert len(pair.plain) == len(pair.dropping) == 2
+def test_the_ledger_makes_the_same_command_decide_the_same():
+    first, sized_for = budget(700), FinalRequest(winner=0, epochs=None, seconds=600)
+    assert first.settled_seeds(4) is None and first.has_more_time_than(9, sized_for)
+    ledger = first.ledger_keeping(9).replace(seeds=[first.seed_decision(4, granted=2)])
+    again, longer = budget(700, ledger=ledger), budget(701, ledger=ledger)
+    assert again.settled_seeds(4) == 2 and not again.has_more_time_than(9, sized_for)
+    assert longer.settled_seeds(4) is None and longer.has_more_time_than(9, sized_for)

@@ -8,7 +8,7 @@ from rich.console import Console
 from pipeline.options import Options
 from pipeline.terminal.command import parse
 from pipeline.terminal.tables import Leaderboard
-from pipeline.tracking.uri import without_credentials
+from pipeline.uris import without_credentials
 from tests.pipeline.harness import Workshop
 from tests.pipeline.test_report import made_up
 from vit.errors import InputError
@@ -65,9 +65,9 @@ def test_a_dry_run_prints_the_plan_and_imports_neither_ray_nor_torch(tmp_path):
 
 @pytest.mark.parametrize(("width", "shows"), [(200, "weight_decay"), (80, "keep"), (50, "depth")])
 def test_the_leaderboard_fits_a_terminal_and_cuts_no_word_short(digits, tmp_path, width, shows):
-    _, plan, trials, _ = made_up(tmp_path, digits, 3)
+    record, trials, _ = made_up(tmp_path, digits, 3)
     console = Console(width=width, file=io.StringIO())
-    console.print(Leaderboard(plan, trials))
+    console.print(Leaderboard(record.plan, trials))
     text = console.file.getvalue()
     assert {shows, "val_acc", "completed", f"{trials[0].score:.2%}"} <= set(text.split())
     assert "…" not in text

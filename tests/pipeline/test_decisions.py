@@ -1,43 +1,37 @@
 """ASHA, the proposer and the plan, on made-up scores and with no training."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from pipeline.inputs.loading import read_inputs
 from pipeline.options import Options
-from pipeline.record.journal import Journal
-from pipeline.stages.asha import Asha, rungs_for
-from pipeline.stages.final_recipe import final_params
-from pipeline.stages.planning import make_plan
+from pipeline.planning.devices import Devices
+from pipeline.planning.planner import make_plan
+from pipeline.planning.schedule import rungs_for
+from pipeline.planning.scratch import Scratch
+from pipeline.record.journal import open_journal
+from pipeline.stages.asha import is_too_weak
 from pipeline.stages.proposer import Proposer
-from pipeline.stages.schedule import Pace
-from search_spaces import read_space
+from search_spaces import PRESETS, read_space
+from tests.pipeline.plans import plan_for, scored
 from vit.errors import InputError
 
 
 @pytest.fixture
 def journal(tmp_path):
-    return Journal(tmp_path / "study.log", writable=True)
+    return open_journal(tmp_path / "study.log", writable=True)
 
 
 @pytest.fixture
 def plan(digits):
-    return make_plan(Options(), digits, read_space("default"), gpu=False)
-
-
-def plan_for(digits, tmp_path, space):
-    (tmp_path / "space.yaml").write_text(space)
-    return make_plan(Options(), digits, read_space(str(tmp_path / "space.yaml")), gpu=False)
+    return plan_for(digits)
 
 
 def reseeded(plan, seed):
-    return plan.baseline.model_copy(update={"seed": seed})
-
-
-def scored(journal, trial, scores, outcome=None, **more):
-    trial = journal.extend(trial, 1, [{"val_acc": score} | more for score in scores])
-    return journal.finish(trial, outcome) if outcome else trial
+    return plan.first_job.replace(seed=seed)
 
 
 @pytest.mark.parametrize(
@@ -47,23 +41,52 @@ def test_rungs(epochs, rungs):
     assert rungs_for(epochs) == rungs
 
 
-def test_asha_passes_the_best_third_and_the_baseline(journal, plan):
-    baseline, *others = (journal.begin("search", reseeded(plan, seed)) for seed in range(5))
-    asha = Asha(plan, [])
+def test_asha_passes_the_best_third_and_the_first_trial(journal, plan):
+    first, *others = (journal.begin("search", reseeded(plan, seed)) for seed in range(5))
     decisions = [
-        asha.stops(scored(journal, trial, [0.0, score]), 2)
-        for trial, score in zip([*others, baseline], [0.5, 0.4, 0.6, 0.5, 0.1], strict=True)
+        is_too_weak(plan, scored(journal, trial, [0.0, score]), 2, journal.trials())
+        for trial, score in zip([*others, first], [0.5, 0.4, 0.6, 0.5, 0.1], strict=True)
     ]
     assert decisions == [False, True, False, True, False]
 
 
+def test_asha_decides_as_rays_scheduler_does(journal, plan):
+    from ray.tune.schedulers import ASHAScheduler
+
+    plan, rng = plan.replace(epochs=9, rungs=(1, 3)), np.random.default_rng(0)
+    theirs, stopped = ASHAScheduler("epoch", "score", "max", max_t=9, reduction_factor=3), []
+    for seed in range(1, 80):
+        trial, scores = journal.begin("search", reseeded(plan, seed)), rng.integers(20, size=3) / 16
+        theirs.on_trial_add(None, ticket := SimpleNamespace(trial_id=trial.uid))
+        for epoch in (1, 3):
+            decision = theirs.on_trial_result(
+                None, ticket, {"epoch": epoch, "score": scores[epoch - 1]}
+            )
+            trial = scored(journal, trial, scores[:epoch].tolist())
+            assert is_too_weak(plan, trial, epoch, journal.trials()) == (decision == theirs.STOP)
+            if decision == theirs.STOP:
+                stopped.append(epoch)
+                break
+    assert set(stopped) == {1, 3}
+
+
 def test_asha_remembers_its_rungs_and_decides_an_open_one_again(journal, plan, tmp_path):
+    plan = plan.replace(rungs=(1, 3))
     good, open_rung, new = (journal.begin("search", reseeded(plan, seed)) for seed in range(3))
     scored(journal, good, [0.5, 0.6, 0.9, 0.95], "completed")
     open_rung = scored(journal, open_rung, [0.55, 0.6, 0.7])
-    asha = Asha(plan.model_copy(update={"rungs": (1, 3)}), Journal(tmp_path / "study.log").trials())
-    assert asha.stops(open_rung, 3)
-    assert not asha.stops(scored(journal, new, [0.56]), 1)  # late scores are not at early rungs
+    reopened = open_journal(tmp_path / "study.log").trials()
+    assert is_too_weak(plan, open_rung, 3, reopened)
+    new = scored(journal, new, [0.56])
+    assert not is_too_weak(plan, new, 1, reopened)  # late scores are not at early rungs
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_starting_points_lie_in_the_space_and_the_first_drops_nothing(digits, preset):
+    plan = plan_for(replace(digits, images=np.zeros((1, 32, 32, 3), np.uint8)), space=preset)
+    assert plan.first_params.drop_type == "none"
+    for values in plan.starting_points:
+        assert plan.space.nearest(values) == values
 
 
 def test_tpe_finds_the_good_region_and_repeats_nothing_across_restarts(journal, plan):
@@ -100,7 +123,8 @@ def test_a_space_is_used_up_exactly(journal, digits, tmp_path):
     space = (
         "patch_size: 4\ndrop_type: [none, remove]\ndrop_prob: [.1, .2, .3, .4]\nmin_keep: [1, 4]"
     )
-    proposer = Proposer(plan_for(digits, tmp_path, space), journal, [])
+    (tmp_path / "space.yaml").write_text(space)
+    proposer = Proposer(plan_for(digits, space=str(tmp_path / "space.yaml")), journal, [])
     trials = list(iter(proposer.propose, None))
     assert sorted(trial.params.expected_drops(4) for trial in trials) == [0, 1, 2]
 
@@ -109,12 +133,12 @@ def test_little_time_shortens_epochs_and_much_time_allows_fine_patches(digits):
     data = replace(digits, images=np.zeros((1, 32, 32, 3), np.uint8), train=np.zeros(45_000, int))
 
     def plan_with(images):
-        return make_plan(Options(time=60), data, read_space("default"), True, Pace(images, 1))
+        return plan_for(data, gpu=True, affordable=images, time=60)
 
     short, long = plan_with(1e5), plan_with(1e9)
     assert (short.epochs, long.epochs, long.epoch_size) == (3, 27, None)
     assert short.epoch_size < 45_000
-    assert short.baseline.params.dim < long.baseline.params.dim
+    assert short.first_params.dim < long.first_params.dim
     assert [plan.space.values_of("patch_size") for plan in (short, long)] == [(4, 8), (2, 4, 8)]
 
 
@@ -123,8 +147,7 @@ def test_little_time_shortens_epochs_and_much_time_allows_fine_patches(digits):
 def test_a_timed_trial_fits_its_share_with_its_scoring(digits, objective, images):
     data = replace(digits, train=np.zeros(2400, int), val=np.zeros(800, int))
     data = replace(data, test=np.zeros(10_000, int))
-    options = Options(time=60, objective=objective)
-    plan = make_plan(options, data, read_space("default"), True, Pace(images, 1))
+    plan = plan_for(data, gpu=True, affordable=images, time=60, objective=objective)
     passes = plan.epochs + 1 + 6 * (plan.epochs if objective == "robust" else 1)
     val, test = (len(split[: plan.eval_size]) for split in (data.val, data.test))
     cost = plan.epochs * (plan.epoch_size or 2400) + (passes * val + test) / 3
@@ -134,8 +157,8 @@ def test_a_timed_trial_fits_its_share_with_its_scoring(digits, objective, images
 @pytest.mark.parametrize(("images", "batch_size"), [(1e4, 32), (8e4, 64), (1e6, 128)])
 def test_little_time_takes_smaller_steps_and_enough_of_them(digits, images, batch_size):
     data = replace(digits, train=np.zeros(45_000, int))
-    plan = make_plan(Options(time=60), data, read_space("default"), False, Pace(images, 2))
-    assert plan.baseline.params.batch_size == batch_size
+    plan = plan_for(data, devices=2, affordable=images, time=60)
+    assert plan.first_params.batch_size == batch_size
     assert plan.epochs * (plan.epoch_size // batch_size) >= 30
 
 
@@ -143,14 +166,14 @@ def test_little_time_takes_smaller_steps_and_enough_of_them(digits, images, batc
 def test_a_denoiser_of_large_images_gets_fine_patches_and_small_batches(digits, side, patch, batch):
     images = np.zeros((1, side, side, 3), np.uint8)
     data = replace(digits, images=images, classes=(), train=np.zeros(5000, int))
-    params = make_plan(Options(task="denoise"), data, read_space("default"), False).baseline.params
+    params = plan_for(data, task="denoise").first_params
     assert (params.patch_size, params.batch_size) == (patch, batch)
 
 
 @pytest.mark.parametrize(("safe", "flip"), [(False, False), (True, True), (None, False)])
 def test_only_known_mirror_safe_data_is_flipped_in_the_search(digits, safe, flip):
-    plan = make_plan(Options(), replace(digits, mirror_safe=safe), read_space("default"), False)
-    assert plan.baseline.params.flip == flip
+    plan = plan_for(replace(digits, mirror_safe=safe))
+    assert plan.first_params.flip == flip
     assert ("augment" in plan.space.varied) == (safe is None)
 
 
@@ -167,13 +190,13 @@ def test_only_known_mirror_safe_data_is_flipped_in_the_search(digits, safe, flip
 def test_on_a_users_data_the_search_decides_the_final_augmentation(
     journal, digits, augmented, mirrored, worst_class, expected
 ):
-    plan = make_plan(Options(), replace(digits, mirror_safe=None), read_space("default"), False)
-    baseline = journal.begin("search", plan.baseline)
+    plan = plan_for(replace(digits, mirror_safe=None))
+    baseline = journal.begin("search", plan.first_job)
     scored(journal, baseline, augmented[:1], "completed", bal_acc=augmented[1])
     plain = journal.begin("search", plan.job(plan.space.params({"augment": "none"})))
     mirror = {"mirror_acc": mirrored, "mirror_min": worst_class}
     winner = scored(journal, plain, [0.9], "completed", bal_acc=0.9, **mirror)
-    params = final_params(plan, winner, journal.trials(), 400)
+    params = Scratch().final_params(plan, winner, journal.trials(), 400)
     assert (params.augment, params.flip) == expected
     assert (params.mix > 0) == (params.augment == "vary")
 
@@ -181,7 +204,7 @@ def test_on_a_users_data_the_search_decides_the_final_augmentation(
 def test_equal_compute_gives_all_trials_the_same_flops_and_rungs_at_the_same_shares(
     journal, digits
 ):
-    plan = make_plan(Options(equal="compute"), digits, read_space("full"), gpu=False)
+    plan = plan_for(digits, equal="compute", space="full")
     proposer = Proposer(plan, journal, journal.trials())
     jobs = [proposer.propose().job for _ in range(20)]
     flops = [job.epochs * job.epoch_size * plan.cost(job.params).train_flops for job in jobs]
@@ -198,9 +221,9 @@ def test_no_trial_is_spent_on_a_model_over_the_limits(journal, digits, limits, p
     options = Options(**limits)
     if preset == "full":  # its narrowest model is wider than the limits allow
         with pytest.raises(InputError, match=r"The smallest has 10[0-9],[0-9]+ weights"):
-            make_plan(options, digits, read_space(preset), gpu=True)
+            plan_for(digits, gpu=True, space=preset, **limits)
         return
-    plan = make_plan(options, digits, read_space(preset), gpu=True)
+    plan = plan_for(digits, gpu=True, space=preset, **limits)
     proposer = Proposer(plan, journal, journal.trials())
     for _ in range(20):
         cost = plan.cost(proposer.propose().params)
@@ -209,14 +232,14 @@ def test_no_trial_is_spent_on_a_model_over_the_limits(journal, digits, limits, p
         )
 
 
-def test_a_warm_start_begins_with_the_other_searchs_best(finished, journal, digits):
-    options = Options(warm_start=finished.out)
-    plan = make_plan(options, digits, read_space(str(finished.path / "space.yaml")), gpu=False)
+def test_a_warm_start_begins_with_the_other_searchs_best(finished, journal, tmp_path):
+    options = Options(warm_start=finished.out, out=tmp_path / "new")
+    inputs = read_inputs(options, lambda _: read_space(str(finished.path / "space.yaml")), None)
+    plan = make_plan(inputs.problem, Devices(gpu=False))
     best = finished.trials()[finished.summary["best"]["trial"]]
     assert Proposer(plan, journal, journal.trials()).propose().params == best.params
 
 
 def test_epochs_that_cannot_finish_in_time_are_refused(digits):
-    options = Options(time=20, epochs=400, final_epochs=0)
     with pytest.raises(InputError, match="--time allows about 100 epochs"):
-        make_plan(options, digits, read_space("default"), False, Pace(113_800, 2))
+        plan_for(digits, affordable=113_800, time=20, epochs=400, final_epochs=0)

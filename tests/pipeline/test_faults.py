@@ -100,7 +100,7 @@ def test_a_trial_outlives_its_process(undisturbed, tmp_path, victim, gpus):
     found.kill()
     output_of(process)
     shop.audit()
-    assert shop.trials()[0].metrics["val_loss"] == undisturbed.trials()[0].metrics["val_loss"]
+    assert shop.trials()[0].scores["val_loss"] == undisturbed.trials()[0].scores["val_loss"]
 
 
 def test_a_faulty_trial_fails_alone(tmp_path):

@@ -112,7 +112,7 @@ def test_a_start_that_never_saw_the_validation_images_is_scored_on_them(finished
     (tmp_path / "params.yaml").write_text(baseline.params.model_dump_json())
     flags = ["--init", start, "--epochs", 1, "--out", shop.out]
     shop.run("params.yaml", *flags, command="train")
-    assert shop.summary["best"]["val_acc"] > baseline.history[0]["val_acc"] + 0.1
+    assert shop.summary["best"]["val_acc"] > baseline.history[0].scores["val_acc"] + 0.1
 
 
 def test_a_denoiser_is_searched_without_labels_and_cleans_images(digits, pictures, tmp_path):

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from pipeline import train
+from pipeline.record.opening import open_record
+from pipeline.record.record import Record
+from search_spaces.dimensions import Choice
 from tests.pipeline.harness import STORED, Workshop, stored_project
-from vit.model_card import ModelCard
+from vit.model_config import ModelConfig
 
 PHOTOS = STORED / "format_1_interrupted/photos"
 
@@ -51,6 +54,18 @@ def test_saved_weights_keep_their_normalisation(finished, digits, tmp_path):
     shop = Workshop(tmp_path, "lr: 1e-9\n")
     flags = ["--init", finished.out, "--data", "skewed.npz", "--epochs", 1, "--out", "out"]
     shop.run("space.yaml", *flags, command="train")
-    old, new = (ModelCard.read(each.out / "best/model.safetensors") for each in (finished, shop))
+    old, new = (ModelConfig.read(each.out / "best/model.safetensors") for each in (finished, shop))
     assert (new.mean, new.std) == (old.mean, old.std)
     assert shop.summary["best"]["test_acc"] == finished.summary["best"]["test_acc"]
+
+
+def test_a_searched_flip_and_an_automatic_patch_size_do_not_carry_over(flipped, capsys):
+    record = open_record(flipped).upgraded()
+    request = {
+        "flip": Choice(values=(True, False)),
+        "patch_size": "auto",
+        "dim": Choice(values=(16,)),
+    }
+    Record(record.folder, record.plan.replace(request=request)).write_plan()
+    other = settings_of(capsys, flipped, data="arrows.npz", image_size=64)
+    assert "flip False" in other and "patch_size 8" in other and "dim 16" in other

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from pipeline import train
+from pipeline.record.opening import open_record
 from pipeline.search import Options, search
 from tests.pipeline.harness import STORED, UNPRIVILEGED, Workshop, contents, stored_project
 from vit.data import image_files, load
@@ -62,9 +63,21 @@ def test_our_outputs_among_the_images_are_not_data(tmp_path, has_table):
     shutil.copytree(project / "mlruns", photos / "mlruns")
     shutil.copy(project / "mlflow.db", photos)
     (photos / "vit-search-12.log").write_text("a job's output")
+    (photos / "blue/labels.csv").write_text(predicted := "path,label,confidence\n00.png,red,0.5\n")
+    (photos / "metadata.csv").write_text(predicted)
     (photos / "denoised").mkdir()
     write_image(np.zeros((8, 8, 3), np.uint8), cleaned := photos / "denoised/0-a-cleaned.png")
     after = load(str(photos))
     assert (after.images_file, after.notes) == (before.images_file, before.notes)
     assert image_files([photos]) == files
     assert image_files([photos / "denoised"]) == [cleaned]
+
+
+def test_a_search_inside_its_renamed_data_goes_on(tmp_path, monkeypatch, capsys):
+    project = stored_project("format_1_interrupted", tmp_path / "project").path
+    photos = project / "photos"
+    record = open_record(shutil.copytree(project / "out", photos / "runs/photos-space"))
+    record.upgraded().write_locations(record.locations().replace(data=str(photos)))
+    monkeypatch.chdir(photos.rename(project / "pictures"))
+    search(Options(data=".", space="../space.yaml", dry_run=True))
+    assert "Search in runs/photos-space" in capsys.readouterr().out

@@ -16,19 +16,18 @@ import pytest
 from safetensors.numpy import save_file
 
 from pipeline.analysis.importance import importances
-from pipeline.analysis.mistakes import confusion
 from pipeline.analysis.report import write_report
-from pipeline.analysis.search_charts import unbeaten
-from pipeline.analysis.standings import Standings
-from pipeline.options import Options
+from pipeline.analysis.search_charts import pareto_front
+from pipeline.analysis.search_view import SearchView
 from pipeline.record.folder import Folder
+from pipeline.record.record import Record
 from pipeline.record.results import write_best
 from pipeline.record.summary import Summary
-from pipeline.record.trial import Trial
-from pipeline.stages.planning import make_plan
-from search_spaces import read_space
+from pipeline.record.trial import Origin, Trial
 from tests.pipeline.harness import Workshop
+from tests.pipeline.plans import plan_for
 from vit.stress_sets import STRESS_SETS
+from vit.training.job import Epoch
 
 HOSTILE = ("</script><script>hacked=1</script>", '"><img src=x onerror=hacked=1>', "{{ 7*7 }} &lt;")
 MANY = tuple(f"class {number}" for number in range(1000))
@@ -70,9 +69,9 @@ def made_up(path, digits, count, shape=(8, 8, 1), classes=None, **flags):
     images = rng.integers(256, size=(16, *shape), dtype=np.uint8)
     classes = digits.classes if classes is None else classes
     data = replace(digits, images=images, classes=classes, train=np.arange(1000) % 16)
-    plan = make_plan(Options(epochs=27, **flags), data, read_space("full"), gpu=False)
+    plan = plan_for(data, space="full", epochs=27, **flags)
     folder, trials = Folder(path), []
-    folder.begin(plan, data, None)
+    record = Record.create(folder, plan, data, None)
     for number in range(count):
         values = {name: each.draw(draws) for name, each in plan.space.dimensions.items()}
         job = plan.job(plan.space.params(values))
@@ -81,28 +80,37 @@ def made_up(path, digits, count, shape=(8, 8, 1), classes=None, **flags):
         scores = [round(top * (epoch / job.epochs) ** 0.2, 5) for epoch in range(1, epochs + 1)]
         names = [f"{name}_acc" for name in ("val", "robust", "stress", *STRESS_SETS)]
         history = [
-            dict.fromkeys(names, score) | {"val_mse": 1 - score, "images": 1000, "seconds": 1}
+            Epoch(dict.fromkeys(names, score) | {"val_mse": 1 - score}, images=1000, seconds=1)
             for score in scores
         ]
         trials.append(
             Trial(
-                stage="search", number=number, uid=f"{number:032}", job=job, origin={},
-                started=datetime.now(), history=tuple(history),
+                stage="search", number=number, uid=f"{number:032}", job=job,
+                origin=Origin(code=""), started=datetime.now(), history=tuple(history),
                 outcome="pruned" if number % 3 else "completed",
             )
         )  # fmt: skip
-    best = max(trials, key=lambda trial: trial.standing)
+    best = max(trials, key=lambda trial: trial.sort_key)
     folder.of(best).mkdir(parents=True)
     rows, columns = (rng.normal(size=(side, 8)) for side in best.params.grid(shape))
     save_file({"positions.rows": rows, "positions.columns": columns}, folder.model_of(best))
-    exam = dict.fromkeys(("clean", "noisy", "cleaned"), images)
+    evaluation = dict.fromkeys(("clean", "noisy", "cleaned"), images)
     if classes:
         labels = np.arange(3000) % len(classes)
-        exam = {"labels": labels, "guesses": np.roll(labels, 1), "confidence": rng.random(3000)}
-        exam |= {"worst": np.arange(16), "worst_images": images}
-    save_file(exam, folder.of(best) / "exam.safetensors")
+        evaluation = {
+            "labels": labels,
+            "predictions": np.roll(labels, 1),
+            "confidence": rng.random(3000),
+        }
+        evaluation |= {"worst": np.arange(16), "worst_images": images}
+    save_file(evaluation, folder.of(best) / "evaluation.safetensors")
     summary = Summary(best=write_best(folder, best, [best], best), data=plan.data, verdict=None)
-    return folder, plan, trials, summary
+    return record, trials, summary
+
+
+def report_of(record, trials, summary):
+    write_report(record, trials, summary, record.folder.report)
+    return record.folder.report
 
 
 def test_a_real_searchs_report_answers_first_and_has_every_part(finished, page):
@@ -110,10 +118,10 @@ def test_a_real_searchs_report_answers_first_and_has_every_part(finished, page):
         "verdict", "best", "leaderboard", "curves", "settings", "fronts", "robustness",
         "mistakes", "patches", "positions",
     ]  # fmt: skip
-    summary, leader = finished.summary, max(finished.trials("search"), key=lambda t: t.standing)
+    summary, best = finished.summary, max(finished.trials("search"), key=lambda t: t.sort_key)
     assert page.inner_text(".sentence") == summary["verdict"]["sentence"]
     assert page.inner_text(".tile b") == f"{summary['best']['test_acc']:.2%}"
-    assert page.inner_text(".trials td") == f"t{leader.number:02}"
+    assert page.inner_text(".trials td") == f"t{best.number:02}"
     assert "Too few trials to tell" in page.inner_text("#settings")
     right = sum(int(count or 0) for count in page.locator("td.right").all_inner_texts())
     assert right / summary["data"]["test"] == pytest.approx(summary["best"]["test_acc"])
@@ -143,10 +151,9 @@ def test_the_command_refuses_another_folder(tmp_path):
 
 def test_names_stay_text(tmp_path, digits, page):
     named = replace(digits, name=HOSTILE[0])
-    folder, plan, trials, summary = made_up(tmp_path / HOSTILE[1], named, 4, classes=HOSTILE)
+    record, trials, summary = made_up(tmp_path / HOSTILE[1], named, 4, classes=HOSTILE)
     trials[1] = replace(trials[1], outcome="failed", reason=HOSTILE[0] + "<a href='x'>link</a>")
-    write_report(folder, plan, trials, summary)
-    show(page, folder.report)
+    show(page, report_of(record, trials, summary))
     assert page.inner_text("h1") == HOSTILE[0]
     assert page.locator("th[scope=row]").all_inner_texts() == list(HOSTILE)
     page.locator("#curves .chart").first.evaluate(
@@ -164,22 +171,22 @@ def test_names_stay_text(tmp_path, digits, page):
     [
         (1, {"shape": (16, 48, 3)}, "positions", "settings"),
         (5, {"shape": (224, 224, 3), "classes": MANY}, "mistakes", "denoised"),
-        (9, {"classes": (), "equal": "compute"}, "denoised", "robustness"),
+        (9, {"classes": (), "task": "denoise", "equal": "compute"}, "denoised", "robustness"),
         (9, {"objective": "robust"}, "robustness", "denoised"),
     ],
 )  # fmt: skip
 def test_other_kinds_of_search(tmp_path, digits, page, count, case, wanted, unwanted):
-    folder, plan, trials, summary = made_up(tmp_path, digits, count, **case)
-    write_report(folder, plan, trials, summary)
-    sections = show(page, folder.report)
+    record, trials, summary = made_up(tmp_path, digits, count, **case)
+    sections = show(page, report_of(record, trials, summary))
     assert wanted in sections and unwanted not in sections
-    assert page.inner_text(".trials th:nth-child(2)") == plan.metric
+    assert page.inner_text(".trials th:nth-child(2)") == record.plan.metric.name
     assert page.inner_text(".trials td") == f"t{summary.best.trial:02}"
-    assert folder.report.stat().st_size < 9e6
+    assert record.folder.report.stat().st_size < 9e6
 
 
 def test_a_search_with_no_scores_or_files_yet(tmp_path, digits):
-    folder, plan, [trial], summary = made_up(tmp_path, digits, 1)
+    record, [trial], summary = made_up(tmp_path, digits, 1)
+    folder = record.folder
     folder.samples.write_bytes(b"damaged")
     shutil.rmtree(folder.of(trial))
     for trials, result, words in [
@@ -187,15 +194,13 @@ def test_a_search_with_no_scores_or_files_yet(tmp_path, digits):
         ([replace(trial, history=(), outcome="running")], None, "1 unfinished"),
         ([trial], summary, "The best model"),
     ]:
-        write_report(folder, plan, trials, result)
-        assert words in folder.report.read_text()
+        assert words in report_of(record, trials, result).read_text()
 
 
 def test_a_thousand_trials_open_quickly_and_show_what_mattered(tmp_path, digits, page):
-    folder, *search = made_up(tmp_path, digits, 1000)
-    write_report(folder, *search)
+    report = report_of(*made_up(tmp_path, digits, 1000))
     began = time.monotonic()
-    page.goto(folder.report.as_uri())
+    page.goto(report.as_uri())
     assert time.monotonic() - began < 9  # loose, as tests share their machine
     assert page.locator(".trials tbody tr").count() == 1000
     assert page.inner_text(".bars span") == "depth"
@@ -205,11 +210,11 @@ def test_a_thousand_trials_open_quickly_and_show_what_mattered(tmp_path, digits,
 
 @pytest.mark.parametrize("equal", ["epochs", "compute"])
 def test_a_rung_holds_scores_from_one_share_of_the_schedule(tmp_path, digits, equal):
-    _, plan, trials, _ = made_up(tmp_path, digits, 9, equal=equal)
-    rungs = Standings(plan, trials, None).rungs
+    record, trials, _ = made_up(tmp_path, digits, 9, equal=equal)
+    rungs = SearchView(record.plan, trials, None).rungs
     assert [len(rung.trials) for rung in rungs] == [9, 6, 3]
     for rung, part in zip(rungs, (9, 3, 1), strict=True):
-        assert rung.scores == [t.merit_at(t.job.epochs // part) for t in rung.trials]
+        assert rung.scores == [t.signed_score_at(t.job.epochs // part) for t in rung.trials]
 
 
 def test_importance_finds_a_cause_and_rarely_invents_one():
@@ -231,13 +236,4 @@ def test_importance_finds_a_cause_and_rarely_invents_one():
 
 
 def test_the_pareto_front():
-    assert unbeaten([(1, 1), (3, 1), (2, 2), (2, 1), (1, 3), (0, 3)]) == [1, 2, 4]
-
-
-def test_a_large_confusion_matrix_keeps_the_worst_pair_and_every_image_of_its_rows():
-    labels = np.repeat(np.arange(100), 5)
-    guesses = np.where(labels == 70, 90, labels)
-    guesses[::5] = 99 - labels[::5]
-    matrix = confusion({"labels": labels, "guesses": guesses}, tuple(map(str, range(100))))
-    assert matrix.counts[matrix.classes.index("70")][matrix.classes.index("90")] == 4
-    assert [sum(row) for row in matrix.counts] == [5] * 20
+    assert pareto_front([(1, 1), (3, 1), (2, 2), (2, 1), (1, 3), (0, 3)]) == [1, 2, 4]

@@ -21,8 +21,8 @@ def test_the_records_agree_and_weak_trials_were_pruned(finished):
     assert {row["epochs"] for row in searched if row["outcome"] == "pruned"} in ({1}, {3}, {1, 3})
     best = max(row["score"] for row in searched if row["outcome"] == "completed")
     assert rows[finished.summary["verdict"]["dropping"][0]]["stage"] == "confirm"
-    leader = next(row for row in searched if row["score"] == best)
-    assert rows[10]["depth"] == leader["depth"]
+    top = next(row for row in searched if row["score"] == best)
+    assert rows[10]["depth"] == top["depth"]
     winner = rows[finished.summary["best"]["trial"]]
     seeds = [r for r in rows if (r["stage"], r["drop_type"]) == ("confirm", winner["drop_type"])]
     scores = [row["score"] for row in (seeds if winner["stage"] == "confirm" else [winner])]
@@ -34,9 +34,9 @@ def test_the_records_agree_and_weak_trials_were_pruned(finished):
 
 def test_best_holds_a_model_that_gives_the_test_score(finished, digits):
     predictor = Predictor.load(finished.out / "best/model.safetensors")
-    guesses = predictor.predict(digits.images[digits.test]).argmax(1)
+    predictions = predictor.predict(digits.images[digits.test]).argmax(1)
     best = finished.summary["best"]
-    assert np.mean(guesses == digits.labels[digits.test]) == best["test_acc"] > 0.7
+    assert np.mean(predictions == digits.labels[digits.test]) == best["test_acc"] > 0.7
     assert yaml.safe_load((finished.out / "best/params.yaml").read_text()) == best["params"]
 
 
@@ -128,8 +128,8 @@ def test_time_is_shared_out_and_ends_with_a_model(tmp_path):
     # Tests share their machine, so benchmarks/accuracy.py has the clock. This checks the sharing.
     plan, [final] = yaml.safe_load((shop.out / "settings.yaml").read_text()), shop.trials("final")
     assert plan["epochs"] == 3 and plan["epoch_size"] < 2700
-    assert final.origin["time"] == 40
-    assert final.metrics["images"] >= shop.trials()[shop.summary["best"]["trial"]].metrics["images"]
+    assert final.origin.final.seconds == 40
+    assert final.latest.images >= shop.trials()[shop.summary["best"]["trial"]].latest.images
     assert "Training on" not in shop.run("--time", "40s", "--confirm", 2, "--data", "lines")
     assert (shop.out / "best/model.safetensors").exists()
 
@@ -144,7 +144,7 @@ def test_a_small_space_is_used_up_and_a_diverged_trial_never_wins(tmp_path):
     assert (winner["lr"], winner["trial"]) == (3e-3, shop.summary["best"]["trial"])
 
 
-def test_lanes_share_one_worker_on_each_card_and_change_no_result(finished, tmp_path):
+def test_lanes_share_one_worker_on_each_gpu_and_change_no_result(finished, tmp_path):
     shop = Workshop(tmp_path, environment=logical_gpus(tmp_path, 2))
     (tmp_path / "space.yaml").write_text((finished.path / "space.yaml").read_text())
     assert "2 GPUs x 2 lanes" in shop.run(
@@ -152,16 +152,16 @@ def test_lanes_share_one_worker_on_each_card_and_change_no_result(finished, tmp_
     )
     shop.audit()
     calls = [line.split() for line in (tmp_path / "calls.txt").read_text().splitlines()]
-    workers = {(pid, card) for pid, card, *_ in calls}
-    assert sorted(card for _, card in workers) == ["0", "1"]
+    workers = {(pid, gpu) for pid, gpu, *_ in calls}
+    assert sorted(gpu for _, gpu in workers) == ["0", "1"]
     assert max(int(trials) for _, _, trials, _ in calls) == 2
     ours, theirs = shop.trials()[0], finished.trials()[0]
     assert ours.job == theirs.job
-    assert ours.metrics["val_loss"] == theirs.metrics["val_loss"]
+    assert ours.scores["val_loss"] == theirs.scores["val_loss"]
 
 
 @pytest.mark.gpu
-def test_a_search_on_a_card(tmp_path):
+def test_a_search_on_a_gpu(tmp_path):
     shop = Workshop(tmp_path, environment={"CUDA_VISIBLE_DEVICES": None})
     assert "CUDA graphs" in shop.run(*FINISHED_FLAGS)
     shop.audit()

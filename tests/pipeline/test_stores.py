@@ -7,17 +7,18 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 
 import mlflow
 import pytest
 from mlflow import MlflowClient
 
-from pipeline.record.folder import Folder
-from pipeline.record.journal import Journal
+from pipeline.record.journal import open_journal
+from pipeline.record.opening import open_record
 from pipeline.tracking import artifacts
 from pipeline.tracking.finding import store_of
 from pipeline.tracking.tracker import Tracker
-from pipeline.tracking.uri import sqlite_uri
+from pipeline.uris import sqlite_uri
 from tests.pipeline.harness import (
     STORED,
     UNPRIVILEGED,
@@ -87,14 +88,14 @@ def test_train_finds_the_data_of_a_moved_project_of_format_1(tmp_path):
 
 def test_a_searchs_store_is_found_from_anywhere(tmp_path, monkeypatch):
     shop = stored_project("format_1_interrupted", tmp_path / "project")
-    folder = Folder(shop.out)
+    record = open_record(shop.out)
     monkeypatch.chdir(tmp_path)
-    assert store_of(folder) == shop.store
-    folder.write_locations("digits", "postgresql://***@localhost/db")
+    assert store_of(record) == shop.store
+    record.write_locations(record.locations().replace(store="postgresql://***@localhost/db"))
     with pytest.raises(InputError, match="needs credentials"):
-        store_of(folder)
+        store_of(record)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", full := "postgresql://me:secret@localhost/db")
-    assert store_of(folder) == full
+    assert store_of(record) == full
 
 
 @pytest.mark.parametrize("what", ["mlflow.db", "."])
@@ -105,18 +106,18 @@ def test_a_store_that_cannot_be_written_is_refused_at_the_start(tmp_path, what):
     assert output.count("\n") == 1 and "cannot be written: Permission denied" in output
 
 
+def follow(out, uri, experiment=None):
+    """A tracker of a stored search, and the list of what it says."""
+    record, said = open_record(out).upgraded(), []
+    journal = open_journal(record.folder.journal)
+    return Tracker(uri, experiment, record.folder, record.plan, journal, said.append), said
+
+
 @pytest.fixture
 def track(tmp_path):
-    """Follows a stored search of three trials."""
-    folder = Folder(stored_project("format_1_interrupted", tmp_path / "project").out)
-
-    def tracker(experiment=None):
-        uri, said = sqlite_uri(tmp_path / "project/mlflow.db"), []
-        journal = Journal(folder.journal)
-        made = Tracker(uri, experiment, folder, folder.open_plan(), journal, said.append)
-        return made, said
-
-    tracker.client = MlflowClient(sqlite_uri(tmp_path / "project/mlflow.db"))
+    shop = stored_project("format_1_interrupted", tmp_path / "project")
+    tracker = partial(follow, shop.out, shop.store)
+    tracker.client = MlflowClient(shop.store)
     return tracker
 
 
@@ -131,7 +132,7 @@ def test_a_store_that_can_be_read_but_rejects_writes_is_refused(track, tmp_path)
 def test_runs_are_whole_though_no_artifact_can_be_stored(track):
     experiment = track.client.create_experiment("team", "s3://bucket/root")
     tracker, said = track("team")
-    tracker.close(None, None)
+    tracker.close(None)
     runs = track.client.search_runs([experiment])
     assert sorted(run.info.status for run in runs) == ["FINISHED", "FINISHED", "KILLED"]
     assert all("val_acc" in run.data.metrics for run in runs)
@@ -142,7 +143,7 @@ def test_runs_do_not_wait_for_a_slow_upload(track, monkeypatch):
     monkeypatch.setattr(artifacts, "upload_trial", lambda *_: time.sleep(60))
     tracker, _ = track("team")
     wait_for(lambda: len(tracker.run_ids) == 3, 30)
-    tracker.close(None, 2)
+    tracker.close(2)
     runs = track.client.search_runs([tracker.experiment_id])
     assert "KILLED" in {run.info.status for run in runs}
 
@@ -152,7 +153,7 @@ def test_a_shared_experiment_keeps_its_description_and_is_found_again(track):
     track.client.create_run(experiment)
     for name in ("team", None):
         tracker, said = track(name)
-        tracker.close(None, None)
+        tracker.close(None)
         assert (tracker.experiment_id, said) == (experiment, [])
     assert len(track.client.search_runs([experiment])) == 4
     assert track.client.get_experiment(experiment).tags["mlflow.note.content"] == "Ours"
@@ -161,15 +162,30 @@ def test_a_shared_experiment_keeps_its_description_and_is_found_again(track):
         track("team")
 
 
-def test_under_a_database_uri_artifacts_lie_in_the_searchs_folder(tmp_path):
-    folder = Folder(stored_project("format_1_interrupted", tmp_path / "project").out)
-    shutil.copy(tmp_path / "project/mlflow.db", tmp_path / "server.db")
+@pytest.mark.parametrize(("experiment", "home"), [(None, "out"), ("team", ".")])
+def test_under_a_database_uri_artifacts_lie_and_move_with_the_search(tmp_path, experiment, home):
+    shop = stored_project("format_1_interrupted", tmp_path / "project")
+    shutil.rmtree(shop.path / "mlruns")
+    (shop.path / "mlflow.db").rename(tmp_path / "server.db")
     uri = f"sqlite+pysqlite:///{tmp_path}/server.db"  # to us, a database like any other
-    client = MlflowClient(uri)
-    client.delete_experiment("1")
-    tracker = Tracker(uri, None, folder, folder.open_plan(), Journal(folder.journal), print)
-    tracker.close(None, None)
-    assert len(list(folder.path.glob("mlruns/*/*/artifacts/params.yaml"))) == 3
+    MlflowClient(uri).delete_experiment("1")
+    follow(shop.out, uri, experiment)[0].close(None)
+    assert len(list((shop.path / home).glob("mlruns/*/*/artifacts/params.yaml"))) == 3
+
+    shop = renamed(shop, "renamed")
+    follow(shop.out, uri, experiment)[0].close(None)
+    assert not (tmp_path / "project").exists()
+    assert all(run.info.artifact_uri.startswith(shop.path.as_uri()) for run in shop.runs(uri)[1])
+
+
+def test_a_new_store_appears_whole_though_two_make_it_at_once(tmp_path):
+    file = tmp_path / "new.db"
+    script = f"from pipeline.tracking.experiment import connect; connect('{sqlite_uri(file)}')"
+    makers = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(2)]
+    wait_for(file.exists)
+    first_seen = file.read_bytes()
+    assert [maker.wait() for maker in makers] == [0, 0]
+    assert len(first_seen) == file.stat().st_size
 
 
 def test_the_time_limit_is_for_the_store_alone(tmp_path):

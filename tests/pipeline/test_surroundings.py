@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from pipeline import machine
+from pipeline.system import machine
 from tests.pipeline.harness import TINY, Workshop, descendants, logical_gpus, output_of, wait_for
 
 QUICK = ["--trials", 2, "--epochs", 1, "--final-epochs", 0]

@@ -10,7 +10,7 @@ import pytest
 from mlflow import MlflowClient
 
 from pipeline import ui
-from pipeline.record.folder import Folder
+from pipeline.record.opening import open_record
 from pipeline.tracking.layout import own_tags
 from pipeline.tracking.server import free_port
 from tests.pipeline.harness import Workshop, descendants, is_alive, output_of, wait_for
@@ -91,14 +91,16 @@ def test_a_busy_port_is_avoided_or_refused(monkeypatch):
 
 
 def test_a_denoiser_sorts_upwards_and_no_name_reaches_the_markdown(finished):
-    folder = Folder(finished.out)
-    plan, summary = folder.open_plan(), folder.read_summary()
+    record = open_record(finished.out)
+    plan, summary = record.plan, record.summary()
 
     def tags(**facts):
-        data = plan.data.model_copy(update=facts)
-        changed = (each.model_copy(update={"data": data}) for each in (plan, summary))
+        data = plan.data.replace(**facts)
+        changed = (each.replace(data=data) for each in (plan, summary))
         return own_tags(*changed)
 
     assert tags(name="[link](x) " + HOSTILE[1], classes=HOSTILE) == tags()
-    state = json.loads(json.loads(tags(classes=())["mlflow.sharedViewState.leaderboard"])["state"])
+    state = json.loads(
+        json.loads(tags(task="denoise")["mlflow.sharedViewState.leaderboard"])["state"]
+    )
     assert (state["orderByKey"], state["orderByAsc"]) == ("metrics.`val_mse`", True)

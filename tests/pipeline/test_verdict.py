@@ -4,10 +4,13 @@ from safetensors.numpy import load_file
 
 from pipeline.analysis.verdict import _finding, estimate
 from pipeline.record.summary import Effect
+from vit.tasks import load_spec
+
+CLEAN = load_spec("classify").measures["clean"]
 
 
 def simulate(rng, seeds, images, seed_noise, effect=0.0, candidates=12):
-    """A search among equally good settings, then the verdict on its leader against a control.
+    """A search among equally good settings, then the verdict on its best against a control.
 
     Each setting has its own luck with each image, which no seed changes and the search selects.
     """
@@ -18,8 +21,8 @@ def simulate(rng, seeds, images, seed_noise, effect=0.0, candidates=12):
         skill = difficulty + luck[setting] + gain + rng.normal(0, seed_noise)
         return (skill + rng.normal(0, 0.4, 2 * images) > 0).reshape(2, images)  # validation, test
 
-    leader = 1 + np.argmax([train(1 + each)[0].mean() for each in range(candidates)])
-    dropping = np.stack([train(leader, effect) for _ in range(seeds)]).astype(float)
+    best = 1 + np.argmax([train(1 + each)[0].mean() for each in range(candidates)])
+    dropping = np.stack([train(best, effect) for _ in range(seeds)]).astype(float)
     plain = np.stack([train(0) for _ in range(seeds)]).astype(float)
     return [estimate(dropping[:, split], plain[:, split]) for split in (0, 1)]
 
@@ -35,7 +38,7 @@ def test_an_effect_that_is_not_there_is_claimed_at_most_5_percent_of_the_time(
     assert 0.003 < np.mean(claims) <= 0.05
 
 
-def test_the_validation_images_would_flatter_the_leader():
+def test_the_validation_images_would_flatter_the_best():
     rng = np.random.default_rng(0)
     runs = [[each.difference for each in simulate(rng, 3, 300, 0)] for _ in range(500)]
     on_validation, on_test = np.mean(runs, axis=0)
@@ -49,13 +52,13 @@ def test_a_real_effect_is_found():
 
 def test_perfect_scores_still_leave_a_bound():
     effect = estimate(np.ones((3, 1000)), np.ones((3, 1000)))
-    assert _finding("clean", effect) == "made no difference larger than 0.3 points to test accuracy"
+    assert _finding(CLEAN, effect) == "made no difference larger than 0.3 points to test accuracy"
 
 
 def test_a_clear_effect_is_given_with_its_direction():
     effect = Effect(dropping=0.8, plain=0.82, difference=-0.02, low=-0.031, high=-0.009)
     assert (
-        _finding("clean", effect) == "lowered test accuracy by 2.0 points (95% interval 0.9 to 3.1)"
+        _finding(CLEAN, effect) == "lowered test accuracy by 2.0 points (95% interval 0.9 to 3.1)"
     )
 
 
@@ -76,4 +79,4 @@ def test_a_search_compares_a_matched_pair_on_fresh_seeds(finished):
 def test_an_interval_stays_within_what_is_possible():
     effect = estimate(np.array([[1.0] * 9, [0.0] * 9]), np.ones((2, 9)))
     assert (effect.low, effect.high) == (-1, 1)
-    assert "too few seeds" in _finding("clean", effect)
+    assert "too few seeds" in _finding(CLEAN, effect)

@@ -6,11 +6,12 @@ import pytest
 from search_spaces import read_space
 from search_spaces.dimensions import Choice
 from search_spaces.fitting import fit_space
+from vit.engine.engine import Engine
+from vit.engine.protocol import Assignment
 from vit.errors import InputError
 from vit.params import Params
-from vit.training.device import Backend
-from vit.training.engine import Engine
-from vit.training.job import Assignment, Job
+from vit.training.backend import Backend
+from vit.training.job import Job
 
 CLEAN = "lr: {low: 0.0001, high: 0.01, log: true}\ndrop_type: [none, mask]\nflip: false\n"
 
@@ -20,7 +21,7 @@ def read(tmp_path):
     def read_text(text, shape=(32, 32, 3)):
         path = tmp_path / "space.yaml"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return fit_space(read_space(str(path)), shape, {}, fine=True)
+        return fit_space(read_space(str(path)), shape, {}, (16, 64, 256))
 
     return read_text
 
@@ -92,14 +93,14 @@ def test_automatic_patch_sizes_fit_the_data(read, shape, sizes):
 def test_every_setting_can_be_fixed_or_searched(read):
     defaults = Params(drop_type="mask").model_dump()
     space = read("\n".join(f"{name}: [{value}]" for name, value in defaults.items()))
-    assert space.params(space.starting_points()[0]).model_dump() == defaults
+    assert space.params(space.nearest({})).model_dump() == defaults
 
 
 @pytest.mark.parametrize("preset", ["default", "full"])
-def test_draws_and_starting_points_lie_in_the_space(preset):
-    space = fit_space(read_space(preset), (32, 32, 3), {}, fine=True)
+def test_draws_lie_in_the_space(preset):
+    space = fit_space(read_space(preset), (32, 32, 3), {}, (16, 64, 256))
     draws = space.shuffled(random.Random(0))
-    for values in [*space.starting_points(), *(next(draws) for _ in range(100))]:
+    for values in [space.nearest({}), *(next(draws) for _ in range(100))]:
         for name, dimension in space.dimensions.items():
             grid = dimension.grid()
             assert values[name] in grid if grid else dimension.low <= values[name] <= dimension.high
@@ -117,14 +118,16 @@ def test_caps_that_never_bind_are_one_configuration(read):
 
 @pytest.mark.parametrize("preset", ["default", "full"])
 def test_each_dimension_of_a_preset_changes_training(preset, digits, tmp_path):
-    space = fit_space(read_space(preset), digits.shape, {"dim": 16, "batch_size": 32}, fine=False)
+    space = fit_space(read_space(preset), digits.shape, {"dim": 16, "batch_size": 32}, (16, 64))
     base = space.nearest({"patch_size": 4, "depth": 2, "drop_type": "mask", "drop_prob": 0.6})
     engine = Engine(digits, Backend.best(False))
 
     def loss(name, value):
-        job = Job(params=space.params(base | {name: value}), epochs=1, epoch_size=96)
+        job = Job(
+            params=space.params(base | {name: value}), epochs=1, task="classify", epoch_size=96
+        )
         assignment = Assignment(job, tmp_path / f"{name}-{value}")
-        return asyncio.run(engine.advance(assignment, 0, 1, 60)).epochs[0]["train_loss"]
+        return asyncio.run(engine.advance(assignment, 0, 1, 60)).epochs[0].scores["train_loss"]
 
     for name, dimension in space.dimensions.items():
         if isinstance(dimension, Choice) and isinstance(dimension.values[0], str):

@@ -10,14 +10,16 @@ import torch
 from safetensors.numpy import save_file
 from triton.runtime.errors import PTXASError
 
-from tests.pipeline.harness import STORED
-from vit.ops import PLAIN
-from vit.predictor import load_for_use
+from vit.model_config import CONFIG_KEY, MODEL_FILE
+from vit.ops.op_sets import PLAIN
+from vit.params import Params
+from vit.predictor import Predictor, load_for_use
 from vit.tensor_files import read_arrays
-from vit.training.device import Backend
+from vit.training.backend import Backend
+from vit.training.job import Job
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12020). Please update"
-OLD_CARD = "CUDA error: no kernel image is available for execution on the device\nSearch for"
+OLD_GPU = "CUDA error: no kernel image is available for execution on the device\nSearch for"
 
 
 def raising(error):
@@ -27,16 +29,26 @@ def raising(error):
     return function
 
 
+@pytest.fixture
+def model_file(digits, tmp_path):
+    config = Job(params=Params(dim=16, depth=1), epochs=1, task="classify").config_for(digits)
+    weights = {name: each.numpy() for name, each in Predictor(config).vit.state_dict().items()}
+    save_file(weights, tmp_path / MODEL_FILE, {CONFIG_KEY: config.model_dump_json()})
+    return tmp_path / MODEL_FILE
+
+
 @pytest.mark.parametrize(
-    ("error", "mend"), [(OLD_DRIVER, "Update the NVIDIA driver"), (OLD_CARD, "an older CUDA")]
+    ("error", "mend"), [(OLD_DRIVER, "Update the NVIDIA driver"), (OLD_GPU, "an older CUDA")]
 )
-def test_a_gpu_that_cannot_launch_a_kernel_gives_way_to_the_cpu(monkeypatch, capsys, error, mend):
+def test_a_gpu_that_cannot_launch_a_kernel_gives_way_to_the_cpu(
+    model_file, monkeypatch, capsys, error, mend
+):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch, "ones", raising(RuntimeError(error)))
     backend = Backend.best(gpu=True)
     assert not backend.is_gpu
     assert backend.fault.startswith(error[:30]) and mend in backend.fault
-    assert load_for_use(STORED / "format_1/out/best/model.safetensors").normalise.gain.is_cpu
+    assert load_for_use(model_file).normalise.gain.is_cpu
     assert mend in capsys.readouterr().err
 
 

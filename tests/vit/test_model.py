@@ -10,13 +10,15 @@ from vit.cost import cost_of
 from vit.model import ViT
 from vit.params import Params
 from vit.patches import patchify, unpatchify
+from vit.shapes import Head
 
 SHAPE = (8, 12, 3)
 SMALL = {"dim": 32, "depth": 2, "patch_size": 2}
+LOGITS, PIXELS = Head(5), Head(3, dense=True)
 
 
-def build(classes=5, **settings):
-    return ViT(Params(**SMALL | settings), SHAPE, classes, torch.Generator().manual_seed(0))
+def build(head=LOGITS, **settings):
+    return ViT(Params(**SMALL | settings), SHAPE, head, torch.Generator().manual_seed(0))
 
 
 def images(count=4):
@@ -84,19 +86,18 @@ def test_dropping_changes_training_and_never_evaluation(setting):
     assert torch.equal(model.eval()(images()), control.eval()(images()))
 
 
-@pytest.mark.parametrize(("pool", "classes"), [("cls", 5), ("mean", 5), ("cls", 0)])
+@pytest.mark.parametrize(("pool", "head"), [("cls", LOGITS), ("mean", LOGITS), ("cls", PIXELS)])
 @pytest.mark.parametrize("positions", ["learned", "row_col", "sincos"])
 @pytest.mark.parametrize("drop_type", ["none", "mask", "remove"])
-def test_cost_equals_torchs_count(pool, classes, positions, drop_type):
+def test_cost_equals_torchs_count(pool, head, positions, drop_type):
     model = build(
-        classes, pool=pool, positions=positions, drop_type=drop_type, mlp_ratio=3, patch_overlap=1
+        head, pool=pool, positions=positions, drop_type=drop_type, mlp_ratio=3, patch_overlap=1
     )
-    cost = cost_of(model.params, SHAPE, classes)
+    cost = cost_of(model.params, SHAPE, head)
     with sdpa_kernel(SDPBackend.MATH):
         with FlopCounterMode(display=False) as training:
-            (
-                model(images(1)) if classes else model.head(model.encode(images(1))[0])
-            ).sum().backward()
+            outputs = model.head(model.encode(images(1))[0]) if head.dense else model(images(1))
+            outputs.sum().backward()
         with FlopCounterMode(display=False) as evaluation:
             model.eval()(images(1))
     assert cost.weights == sum(parameter.numel() for parameter in model.parameters())

@@ -1,10 +1,12 @@
 from typing import get_args
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import label
+from scipy.stats import binom
 from timm.layers import PatchDropout
 from torch import nn
 
@@ -46,6 +48,26 @@ def test_caps_hold_in_every_row_and_protected_tokens_stay(dropping, tokens, seed
 def test_the_observed_rate_is_the_expected_one(dropping, tokens):
     observed = choose_tokens(everything(4000, tokens), dropping, seeded()).float().mean()
     assert observed == pytest.approx(dropping.expected_drops(tokens) / tokens, abs=0.03)
+
+
+@pytest.mark.parametrize("drop_type", ["zero", "mask", "blank"])
+@pytest.mark.parametrize(
+    ("tokens", "settings", "chance", "cap"),
+    [
+        (1, {"drop_prob": 0.5}, 0.5, 0),
+        (4, {"drop_prob": 0.9}, 0.9, 3),
+        (16, {"drop_prob": 0.5, "min_keep": 10}, 0.5, 6),
+        (16, {"drop_prob": 0.5, "min_keep": 20}, 0.5, 0),
+        (64, {"drop_prob": 0.3, "max_drop": 0.25}, 0.3, 16),
+        (20, {"drop_prob": 0.8, "short_length": 80, "max_drop": 0.2}, 0.2, 4),
+        (4096, {"drop_prob": 0.5, "max_drop": 0.5}, 0.5, 2048),
+    ],
+)
+def test_expected_drops_are_the_mean_of_a_capped_binomial(drop_type, tokens, settings, chance, cap):
+    counts = np.arange(tokens + 1)
+    mean = binom.pmf(counts, tokens, chance) @ counts.clip(max=cap)
+    dropping = Dropping(drop_type=drop_type, **settings)
+    assert dropping.expected_drops(tokens) == pytest.approx(mean, rel=1e-9)
 
 
 @pytest.mark.parametrize(("short_length", "rate"), [(0, 0.4), (40, 0.4), (160, 0.1)])

@@ -14,7 +14,7 @@ from vit.data.decode import Pixels
 from vit.errors import InputError
 from vit.files import why_unwritable
 
-VERSION = 2  # raise it whenever the same files would be read differently
+VERSION = 3  # raise it whenever the same files would be read differently
 IMAGES = "images.npy"
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from vit.shapes import Shape
+
 Indices = NDArray[np.int64]
 
 
@@ -22,11 +24,11 @@ class Dataset:
     mean: tuple[float, ...]  # of each channel over the training images, in 0-1
     std: tuple[float, ...]  # likewise, and never 0
     fingerprint: str  # of pixels, labels, classes and splits; not of where the files are
-    hashes: NDArray[np.uint64]  # (N, 2): of each image as it was stored, and of its pixels here
+    hashes: NDArray[np.uint64]  # (N, 2): each image's content hash and pixel hash
     mirror_safe: bool | None  # whether a mirrored image keeps its label; None on a user's own data
     notes: tuple[str, ...] = ()  # what the user should know: a resize, skipped files, duplicates
 
     @property
-    def shape(self) -> tuple[int, int, int]:
+    def shape(self) -> Shape:
         height, width, channels = self.images.shape[1:]
         return height, width, channels

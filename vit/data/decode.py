@@ -17,10 +17,10 @@ from PIL.TiffImagePlugin import TiffImageFile
 from vit.data import tiff
 from vit.data.orientation import upright, upright_size
 from vit.errors import InputError
+from vit.shapes import Shape
 
 Pixels = NDArray[np.uint8]
 Picture = Path | bytes | Pixels  # a file, a file's content, or (H, W, C) pixels
-Shape = tuple[int, int, int]  # (H, W, C), with C 1 or 3
 
 # Pillow tells these apart by content. Its other formats stay off: EPS, for one, runs Ghostscript.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")

@@ -10,12 +10,13 @@ from typing import BinaryIO, TypeVar
 import numpy as np
 
 from vit.data import cache
-from vit.data.decode import Picture, Pixels, Shape, UnreadableImage, decode, native_shape
+from vit.data.decode import Picture, Pixels, UnreadableImage, decode, native_shape
 from vit.data.labels import UNLABELLED, check_classes, number_classes
 from vit.data.parallel import map_pictures
 from vit.data.sizing import choose_shape
 from vit.data.source import Part, Source, Split, some
 from vit.errors import InputError
+from vit.shapes import Shape
 
 T = TypeVar("T")
 
@@ -24,8 +25,8 @@ ROW = np.dtype(
     [
         ("label", np.int64),
         ("split", np.int64),  # as the source gives it
-        ("lot", np.uint64),  # hash of the original: a random draw that no name or resize changes
-        ("digest", np.uint64),  # hash of the pixels: equal for duplicates
+        ("content_hash", np.uint64),  # of the original, so no name or resize changes it
+        ("pixel_hash", np.uint64),  # equal for duplicates
         ("moments", np.float64, (2, 3)),  # each channel's mean and mean square, in 0-1
     ]
 )
@@ -75,7 +76,9 @@ def ingest(source: Source, parts: list[Part], folder: Path) -> None:
     # Written in order rather than through a map: memory stays flat, and a full disk raises.
     with (folder / cache.IMAGES).open("wb") as file:
         _write_header(file, len(shapes), shape)
-        for row, (pixels, *facts) in over_usable(partial(_examine, shape), "Decoding images"):
+        for row, (pixels, *facts) in over_usable(
+            partial(_decode_and_measure, shape), "Decoding images"
+        ):
             file.write(pixels.tobytes())
             rows[row] = (labels[row], splits[row], *facts)
         _write_header(file, int(usable.sum()), shape)  # NumPy pads it so that the count can change
@@ -85,7 +88,7 @@ def ingest(source: Source, parts: list[Part], folder: Path) -> None:
     cache.write_index(folder, rows[usable], classes, source.notes)
 
 
-def _examine(shape: Shape, picture: Picture) -> tuple[Pixels, int, int, np.ndarray]:
+def _decode_and_measure(shape: Shape, picture: Picture) -> tuple[Pixels, int, int, np.ndarray]:
     original = picture.read_bytes() if isinstance(picture, Path) else picture
     pixels = decode(original, shape)
     channels = np.ascontiguousarray(pixels.reshape(-1, shape[2]).T) / 255  # (C, H * W)

@@ -76,7 +76,7 @@ def load(
         mean=tuple(mean.tolist()),
         std=tuple(np.maximum(std, 1 / 255).tolist()),
         fingerprint=_fingerprint(entry, rows, train, val, test),
-        hashes=np.stack([rows["lot"], rows["digest"]], axis=1),
+        hashes=np.stack([rows["content_hash"], rows["pixel_hash"]], axis=1),
         mirror_safe=NAMED_SETS[source].mirror_safe if source in NAMED_SETS else None,
         notes=tuple(notes),
     )
@@ -107,8 +107,10 @@ def _find(source: str, options: Options) -> tuple[str, cache.Entry]:
 
 def _files_of(source: str, path: Path) -> list[str]:
     if source and os.path.exists(path):  # noqa: PTH110 (never raises)
-        # A table of labels stands for the images around it.
-        return list_files(path.parent if path.suffix.lower() == ".csv" else path)
+        if path.suffix.lower() != ".csv":
+            return list_files(path)
+        # A table stands for the images around it. Once named, even one of predictions is data.
+        return list(dict.fromkeys([*list_files(path.parent), str(path)]))
     close = difflib.get_close_matches(source.lower(), NAMED_SETS, n=1)
     raise InputError(
         f"--data {source!r} is neither an existing path nor one of {', '.join(NAMED_SETS)}."
@@ -119,6 +121,6 @@ def _files_of(source: str, path: Path) -> list[str]:
 def _fingerprint(entry: cache.Entry, rows: np.ndarray, *splits: Indices) -> str:
     layout = [entry.images.shape[1:], entry.classes, [len(split) for split in splits]]
     digest = hashlib.sha256(json.dumps(layout).encode())
-    for column in ("digest", "label"):
+    for column in ("pixel_hash", "label"):
         digest.update(rows[column][np.concatenate(splits)].tobytes())
     return digest.hexdigest()[:16]

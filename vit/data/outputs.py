@@ -15,6 +15,7 @@ SEARCH_ENTRIES = {"best", "trials", "trials.parquet", "summary.json", "report.ht
 # MLflow's stores, and the logs of jobs. They change while a search runs.
 RECORDS = re.compile(r"\.(db|sqlite3?)(-journal|-wal|-shm)?$|\.log$|^nohup\.out$")
 WRITTEN_IMAGES = re.compile(r"\d+-.*-(noisy|cleaned)\.png")
+PREDICTIONS = (b"path,label,confidence", b"path,noisy,cleaned")  # the headers that `predict` prints
 SOFTWARE = "vit-search"
 
 
@@ -22,7 +23,7 @@ def is_output(entry: os.DirEntry[str]) -> bool:
     if entry.name in SEARCH_ENTRIES and _holds_search(Path(entry.path).parent):
         return True
     if not entry.is_dir():
-        return RECORDS.search(entry.name) is not None
+        return RECORDS.search(entry.name) is not None or _holds_predictions(entry)
     path = Path(entry.path)
     is_cache = path.name == cache_folder().name and path.resolve() == cache_folder().resolve()
     return is_cache or path.name in (ARTIFACTS_FOLDER, "mlartifacts") or _holds_search(path)
@@ -43,6 +44,13 @@ def is_written_image(path: str | Path) -> bool:
             return image.info.get("Software") == SOFTWARE
     except OSError:
         return False
+
+
+def _holds_predictions(entry: os.DirEntry[str]) -> bool:
+    if not (entry.name.lower().endswith(".csv") and entry.is_file() and os.access(entry, os.R_OK)):
+        return False
+    with Path(entry).open("rb") as table:
+        return table.readline(100).rstrip() in PREDICTIONS
 
 
 def _holds_search(folder: Path) -> bool:

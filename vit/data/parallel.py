@@ -9,7 +9,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
-from vit.data.decode import Picture, Pixels, Shape, UnreadableImage, decode
+from vit.data.decode import Picture, Pixels, UnreadableImage, decode
+from vit.shapes import Shape
 
 T = TypeVar("T")
 MAX_CHUNK = 64  # pictures sent to a worker at once

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vit.data.decode import Shape
+from vit.shapes import Shape
 
 MAX_KEPT_SIDE = 224
 # The models are small, so larger images shrink to about the area of this square.
@@ -20,7 +20,7 @@ def choose_shape(shapes: Sequence[Shape], image_size: int | None, notes: list[st
     height, width = median_height, median_width
     if image_size is not None:
         height = width = image_size
-    elif len(sizes) > 1 or not _suits_patches(height, width):
+    elif len(sizes) > 1 or not _fits_patches(height, width):
         height, width = _round_size(height, width)
 
     if sizes != {(height, width)}:
@@ -34,7 +34,7 @@ def choose_shape(shapes: Sequence[Shape], image_size: int | None, notes: list[st
     return height, width, max(shape[2] for shape in shapes)
 
 
-def _suits_patches(height: int, width: int) -> bool:
+def _fits_patches(height: int, width: int) -> bool:
     """Whether a search has at least two patch sizes to choose from."""
     patches = [
         patch

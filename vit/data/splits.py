@@ -1,6 +1,6 @@
 """Cut the splits that a source lacks, and thin them out for --limit.
 
-Images are drawn in the order of their `lot`, a hash of their content. That is as good as a
+Images are drawn in the order of a hash of their content. That is as good as a
 seeded shuffle, and gives the same splits whatever the files are called.
 """
 
@@ -22,10 +22,12 @@ def make_splits(
 ) -> tuple[Indices, Indices, Indices]:
     """The rows for training, validation and test, each in `stratified` order."""
     labels, splits = rows["label"], rows["split"].copy()
-    by_lot = np.argsort(rows["lot"], kind="stable")
-    _, first, inverse = np.unique(rows["digest"][by_lot], return_index=True, return_inverse=True)
-    original = np.empty_like(by_lot)  # for each row, the one that stands for all its duplicates
-    original[by_lot] = by_lot[first][inverse]
+    by_hash = np.argsort(rows["content_hash"], kind="stable")
+    _, first, inverse = np.unique(
+        rows["pixel_hash"][by_hash], return_index=True, return_inverse=True
+    )
+    original = np.empty_like(by_hash)  # for each row, the one that stands for all its duplicates
+    original[by_hash] = by_hash[first][inverse]
 
     # Copies that disagree stay where they are: holding them out would leak, or be unanswerable.
     shared = np.isin(original, original[splits != splits[original]])
@@ -65,7 +67,7 @@ def held_out_sizes(available: int) -> dict[Split, int]:
 
 def stratified(rows: np.ndarray, chosen: Indices) -> Indices:
     """`chosen` in an order that opens with one of each class, then keeps the classes' shares."""
-    chosen = chosen[np.lexsort((rows["lot"][chosen], rows["label"][chosen]))]
+    chosen = chosen[np.lexsort((rows["content_hash"][chosen], rows["label"][chosen]))]
     labels = rows["label"][chosen]
     rank = np.arange(len(chosen)) - np.searchsorted(labels, labels)  # within its class
     turn = np.where(rank == 0, 0, (rank + 0.5) / np.bincount(labels)[labels])

@@ -23,17 +23,17 @@ def _standardise(x, inside, DIM: tl.constexpr, EPS: tl.constexpr):
 
 
 @triton.jit
-def _load_gate(gates, row, at, inside, rows, tokens, EACH_IMAGE: tl.constexpr):
+def _load_drop_mask(drop_masks, row, at, inside, rows, tokens, EACH_IMAGE: tl.constexpr):
     if EACH_IMAGE:
-        gate = tl.load(gates + row // tokens, row < rows, 0.0)
+        drop_mask = tl.load(drop_masks + row // tokens, row < rows, 0.0)
     else:
-        gate = tl.load(gates + at, inside, 0.0)
-    return gate.to(tl.float32)
+        drop_mask = tl.load(drop_masks + at, inside, 0.0)
+    return drop_mask.to(tl.float32)
 
 
 @triton.jit(do_not_specialize=["rows", "tokens"])
 def add_norm_forward(
-    xs, branches, bias, gates, scale, shift, sums, normed, rows, tokens,
+    xs, branches, bias, drop_masks, scale, shift, sums, normed, rows, tokens,
     EACH_IMAGE: tl.constexpr, DIM: tl.constexpr, PADDED: tl.constexpr, ROWS: tl.constexpr,
     EPS: tl.constexpr,
 ):  # fmt: skip
@@ -44,8 +44,8 @@ def add_norm_forward(
     if branches is not None:
         branch = tl.load(branches + at, inside, 0.0).to(tl.float32)
         branch += tl.load(bias + column, column < DIM, 0.0)
-        if gates is not None:
-            branch *= _load_gate(gates, row, at, inside, rows, tokens, EACH_IMAGE)
+        if drop_masks is not None:
+            branch *= _load_drop_mask(drop_masks, row, at, inside, rows, tokens, EACH_IMAGE)
         x += branch
         tl.store(sums + at, x, inside)
     x, _ = _standardise(x, inside, DIM, EPS)
@@ -55,7 +55,7 @@ def add_norm_forward(
 
 @triton.jit(do_not_specialize=["rows", "tokens"])
 def add_norm_backward(
-    sums, gates, scale, d_sums, d_normed, d_xs, d_branches, parts, rows, tokens,
+    sums, drop_masks, scale, d_sums, d_normed, d_xs, d_branches, parts, rows, tokens,
     EACH_IMAGE: tl.constexpr, DIM: tl.constexpr, PADDED: tl.constexpr, ROWS: tl.constexpr,
     EPS: tl.constexpr,
 ):  # fmt: skip
@@ -77,8 +77,8 @@ def add_norm_backward(
         along = tl.sum(d_out, 1, keep_dims=True) + x * tl.sum(d_out * x, 1, keep_dims=True)
         d_x += (d_out - along / DIM) * inverse_std
         tl.store(d_xs + at, d_x, inside)
-        if gates is not None:
-            d_x *= _load_gate(gates, row, at, inside, rows, tokens, EACH_IMAGE)
+        if drop_masks is not None:
+            d_x *= _load_drop_mask(drop_masks, row, at, inside, rows, tokens, EACH_IMAGE)
             tl.store(d_branches + at, d_x, inside)
         d_bias += d_x
     part = parts + tl.program_id(0) * 3 * DIM + column
@@ -87,14 +87,14 @@ def add_norm_backward(
     tl.store(part + 2 * DIM, tl.sum(d_shift, 0, keep_dims=True), column < DIM)
 
 
-def _layout(x: Tensor, gate: Tensor | None) -> tuple[int, dict[str, Any]]:
+def _layout(x: Tensor, drop_mask: Tensor | None) -> tuple[int, dict[str, Any]]:
     """The number of tiles, and the arguments that both kernels share."""
     batch, tokens, dim = x.shape
     padded = triton.next_power_of_2(dim)
     return triton.cdiv(batch * tokens, max(TILE // padded, 1)), {
         "rows": batch * tokens,
         "tokens": tokens,
-        "EACH_IMAGE": gate is not None and gate.shape[2] == 1,
+        "EACH_IMAGE": drop_mask is not None and drop_mask.shape[2] == 1,
         "DIM": dim,
         "PADDED": padded,
         "ROWS": max(TILE // padded, 1),
@@ -110,29 +110,31 @@ class AddNorm(torch.autograd.Function):
         x: Tensor,
         branch: Tensor | None,
         bias: Tensor | None,
-        gate: Tensor | None,
+        drop_mask: Tensor | None,
         scale: Tensor,
         shift: Tensor,
     ) -> tuple[Tensor, Tensor]:
         x = x.contiguous()
         total, normed = x if branch is None else torch.empty_like(x), torch.empty_like(x)
         branch = None if branch is None else branch.contiguous()
-        tiles, layout = _layout(x, gate)
-        add_norm_forward[(tiles,)](x, branch, bias, gate, scale, shift, total, normed, **layout)
-        ctx.save_for_backward(total, gate, scale)
+        tiles, layout = _layout(x, drop_mask)
+        add_norm_forward[(tiles,)](
+            x, branch, bias, drop_mask, scale, shift, total, normed, **layout
+        )
+        ctx.save_for_backward(total, drop_mask, scale)
         ctx.has_branch = branch is not None
         return total, normed
 
     @staticmethod
     def backward(ctx: Any, d_total: Tensor, d_normed: Tensor) -> tuple[Tensor | None, ...]:
-        total, gate, scale = ctx.saved_tensors
-        tiles, layout = _layout(total, gate)
+        total, drop_mask, scale = ctx.saved_tensors
+        tiles, layout = _layout(total, drop_mask)
         d_x = torch.empty_like(total)
-        d_branch = d_x if gate is None else torch.empty_like(total)
+        d_branch = d_x if drop_mask is None else torch.empty_like(total)
         parts = total.new_empty(min(tiles, PROGRAMS), 3 * len(scale), dtype=torch.float32)
         add_norm_backward[(len(parts),)](
-            total, gate, scale, d_total.contiguous(), d_normed.contiguous(), d_x, d_branch, parts,
-            **layout,
+            total, drop_mask, scale, d_total.contiguous(), d_normed.contiguous(),
+            d_x, d_branch, parts, **layout,
         )  # fmt: skip
         d_bias, d_scale, d_shift = sum_columns(parts, scale.dtype).chunk(3)
         if not ctx.has_branch:

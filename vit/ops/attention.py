@@ -12,8 +12,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from vit.ops import fuses_attention, plain
+from vit.ops import plain
 from vit.ops.sums import sum_columns
+
+LARGEST_HEAD = 64
 
 FORWARD = {"TILE": 64, "num_warps": 4, "num_stages": 3}
 BACKWARD = {"TILE": 64, "num_warps": 4, "num_stages": 1}
@@ -237,8 +239,8 @@ class Attention(torch.autograd.Function):
 
 
 def attend(
-    x: Tensor, weight: Tensor, bias: Tensor, heads: int, queries: int, gate: Tensor | None
+    x: Tensor, weight: Tensor, bias: Tensor, heads: int, queries: int, drop_mask: Tensor | None
 ) -> Tensor:
-    if gate is not None or not fuses_attention(x.shape[2] // heads):
-        return plain.attend(x, weight, bias, heads, queries, gate)
+    if drop_mask is not None or x.shape[2] // heads > LARGEST_HEAD:
+        return plain.attend(x, weight, bias, heads, queries, drop_mask)
     return Attention.apply(x, weight, bias, heads, queries)

@@ -22,31 +22,31 @@ def add_norm(
     x: Tensor,
     branch: Tensor | None,
     bias: Tensor | None,
-    gate: Tensor | None,
+    drop_mask: Tensor | None,
     scale: Tensor,
     shift: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """x + gate * (branch + bias), and its LayerNorm. `gate` is (B, T, D) or (B, 1, 1)."""
+    """x + drop_mask * (branch + bias), and its LayerNorm. `drop_mask` is (B, T, D) or (B, 1, 1)."""
     if branch is not None and bias is not None:
-        x = x + (branch + bias) if gate is None else x.addcmul(gate, branch + bias)
+        x = x + (branch + bias) if drop_mask is None else x.addcmul(drop_mask, branch + bias)
     return x, F.layer_norm(x, scale.shape, scale, shift, NORM_EPS)
 
 
 def attend(
-    x: Tensor, weight: Tensor, bias: Tensor, heads: int, queries: int, gate: Tensor | None
+    x: Tensor, weight: Tensor, bias: Tensor, heads: int, queries: int, drop_mask: Tensor | None
 ) -> Tensor:
     """Self-attention of the first `queries` tokens: (B, T, D) -> (B, queries, D).
 
-    `gate` (B, heads, queries, T) multiplies the attention weights.
+    `drop_mask` (B, heads, queries, T) multiplies the attention weights.
     """
     q, k, v = linear(x, weight, bias).unflatten(2, (3, heads, -1)).unbind(2)
     q = q if queries == x.shape[1] else q[:, :queries]  # a slice's gradient costs a copy
     q, k, v = (part.transpose(1, 2) for part in (q, k, v))  # (B, heads, T, size)
-    if gate is None and x.is_cpu:  # on a GPU its backward pass is not repeatable
+    if drop_mask is None and x.is_cpu:  # on a GPU its backward pass is not repeatable
         mixed = F.scaled_dot_product_attention(q, k, v)
     else:
         attention = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1)
-        mixed = (attention if gate is None else attention * gate) @ v
+        mixed = (attention if drop_mask is None else attention * drop_mask) @ v
     return mixed.transpose(1, 2).flatten(2)
 
 

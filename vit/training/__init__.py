@@ -1,1 +1,1 @@
-"""How one configuration is trained, and how many share a device."""
+"""The arithmetic of training one configuration."""

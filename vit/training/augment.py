@@ -6,8 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from vit.params import Recipe, Shape
-from vit.training.feed import DeviceData
+from vit.params import Recipe
+from vit.preprocess import Normalise
+from vit.shapes import Shape
+from vit.tasks.task import Batch
 
 # Columns of the table: a 2x3 warp, four factors of tone, two boxes, and the shares of a mix.
 COLUMNS = {"warp": 6, "tone": 4, "erased": 4, "pasted": 4, "blend": 1, "own_share": 1}
@@ -21,42 +23,49 @@ CHANGES = {
 
 
 class Augment:
-    def __init__(self, recipe: Recipe, data: DeviceData) -> None:
-        self.recipe, self.data = recipe, data
-        height, width, _ = data.dataset.shape
-        device = data.device
+    def __init__(self, recipe: Recipe, shape: Shape, normalise: Normalise) -> None:
+        self.recipe, self.shape, self.normalise = recipe, shape, normalise
+        (height, width, _), device = shape, normalise.gain.device
         self.ys, self.xs = torch.arange(height, device=device), torch.arange(width, device=device)
         # Pixel centres from -1 to 1, as `grid_sample` counts them
         self.grid_y = ((2 * self.ys + 1) / height - 1)[:, None, None]
         self.grid_x = ((2 * self.xs + 1) / width - 1)[:, None]
-        self.classes = torch.arange(len(data.dataset.classes), device=device)
 
     def draw(self, count: int, generator: Generator) -> Tensor:
         """(count, all COLUMNS): what will happen to each of `count` images."""
-        recipe, shape, dice = self.recipe, self.data.dataset.shape, _Dice(count, generator)
-        which = dice.whole(0, len(CHANGES)) if recipe.augment == "vary" else dice.whole(-1, -1)
-        strength = dice.uniform(-1, 1)
+        recipe, shape, sampler = self.recipe, self.shape, _Sampler(count, generator)
+        which = (
+            sampler.integer(0, len(CHANGES))
+            if recipe.augment == "vary"
+            else sampler.integer(-1, -1)
+        )
+        strength = sampler.uniform(-1, 1)
         change = {
             name: (which == index) * strength * largest
             for index, (name, largest) in enumerate(CHANGES.items())
         }
         tone = [1 + change[name] for name in ("saturation", "contrast", "brightness", "sharpness")]
-        erased, _ = dice.box(dice.chance(recipe.erase) * dice.uniform(0.02, 1 / 3), shape)
-        other_share, by_box = dice.chance(recipe.mix) * dice.uniform(0, 1), dice.chance(0.5)
-        pasted, pasted_share = dice.box(other_share * by_box, shape)
+        erased, _ = sampler.box(
+            sampler.bernoulli(recipe.erase) * sampler.uniform(0.02, 1 / 3), shape
+        )
+        other_share, by_box = (
+            sampler.bernoulli(recipe.mix) * sampler.uniform(0, 1),
+            sampler.bernoulli(0.5),
+        )
+        pasted, pasted_share = sampler.box(other_share * by_box, shape)
         blend = 1 - other_share * ~by_box
-        warp = self._warp(change, dice)
+        warp = self._warp(change, sampler)
         return torch.stack([*warp, *tone, *erased, *pasted, blend, blend - pasted_share], dim=1)
 
-    def _warp(self, change: dict[str, Tensor], dice: "_Dice") -> list[Tensor]:
+    def _warp(self, change: dict[str, Tensor], sampler: "_Sampler") -> list[Tensor]:
         """An output pixel is read at its x and y times the first four, plus the last two."""
-        height, width, _ = self.data.dataset.shape
+        height, width, _ = self.shape
         reach = (self.recipe.augment != "none") / 8
         shift_x, shift_y = (  # by whole pixels, which blurs nothing
-            dice.whole(-round(reach * side), round(reach * side)) * 2 / side
+            sampler.integer(-round(reach * side), round(reach * side)) * 2 / side
             for side in (width, height)
         )
-        mirror = 1 - 2 * dice.chance(0.5 * self.recipe.flip)
+        mirror = 1 - 2 * sampler.bernoulli(0.5 * self.recipe.flip)
         zoom, aspect = change["zoom"].exp(), height / width
         cos, sin = zoom * change["turn"].cos(), zoom * change["turn"].sin()
         return [
@@ -67,8 +76,8 @@ class Augment:
 
     def __call__(
         self, images: Tensor, labels: Tensor, drawn: Tensor, generator: Generator
-    ) -> tuple[Tensor, Tensor]:
-        """Normalised `images` (B, C, H, W), and labels (B,) or, if mixing, shares (B, classes)."""
+    ) -> Batch:
+        """`images` are (B, C, H, W) in 0-1, and `drawn` their rows of the table."""
         recipe = self.recipe
         warp, tone, erased, pasted, blend, own_share = drawn.split([*COLUMNS.values()], dim=1)
         if recipe.augment != "none" or recipe.flip:
@@ -77,15 +86,14 @@ class Augment:
             images = F.grid_sample(images, grid, padding_mode="border", align_corners=False)
         if recipe.augment == "vary":
             images = _retone(images, *tone.T[..., None, None, None])
-        images = self.data.normalise(images)
+        images = self.normalise(images)
         if recipe.erase:
             noise = torch.empty_like(images).normal_(generator=generator)
             images = noise.where(self._inside(erased), images)
         if not recipe.mix:
-            return images, labels
+            return Batch(images, labels, None)
         own = blend[..., None, None] * ~self._inside(pasted)
-        targets = (labels[:, None] == self.classes).float()
-        return images.roll(1, 0).lerp(images, own), targets.roll(1, 0).lerp(targets, own_share)
+        return Batch(images.roll(1, 0).lerp(images, own), labels, own_share)
 
     def _inside(self, boxes: Tensor) -> Tensor:
         """(B, 4) -> boolean (B, 1, H, W)"""
@@ -104,7 +112,7 @@ def _retone(
     return (images * brightness).clamp_(0, 1)
 
 
-class _Dice:
+class _Sampler:
     """Draws one number for each of `count` images at a time."""
 
     def __init__(self, count: int, generator: Generator) -> None:
@@ -114,10 +122,10 @@ class _Dice:
         draws = torch.empty(self.count, device=self.generator.device)
         return draws.uniform_(low, high, generator=self.generator)
 
-    def chance(self, probability: float) -> Tensor:
+    def bernoulli(self, probability: float) -> Tensor:
         return self.uniform(0, 1) < probability
 
-    def whole(self, low: int, high: int) -> Tensor:
+    def integer(self, low: int, high: int) -> Tensor:
         return self.uniform(low, high + 1).floor().clamp(max=high)
 
     def box(self, share: Tensor, shape: Shape) -> tuple[list[Tensor], Tensor]:

@@ -1,22 +1,15 @@
-"""What a trial is asked to do, and what it answers. Plain data: no torch."""
+"""What a trial is asked to do, and what each of its epochs answers. No torch."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
+from vit.backbone.spec import Backbone
+from vit.data import Dataset
 from vit.data.splits import Sampling
+from vit.model_config import ModelConfig
 from vit.params import Params, Settings
-
-Metrics = dict[str, float]
-Objective = Literal["val_acc", "robust_acc", "val_mse"]
-SIGNS = {"val_acc": 1, "robust_acc": 1, "val_mse": -1}  # make larger better
-
-# In a trial's folder, besides its model once it has completed
-CHECKPOINT_FILE = "checkpoint.safetensors"  # while it runs
-SCORES_FILE = "scores.safetensors"  # on each test image, if its job asks
-EXAM_FILE = "exam.safetensors"  # a search's result on the test split, for the report
-
-NOISE = 0.5  # the spread of what a denoiser removes from images in [-1, 1]
+from vit.shapes import Normalisation
+from vit.tasks import load_spec
+from vit.tasks.metric import Metric, Scores
 
 
 class Job(Settings):
@@ -24,32 +17,50 @@ class Job(Settings):
 
     params: Params
     epochs: int
+    task: str
+    objective: str = "clean"  # one of the task's
+    backbone: Backbone | None = None
     seed: int = 0
-    objective: Objective = "val_acc"
     epoch_size: int | None = None  # images drawn for an epoch, if not all
     eval_size: int | None = None  # images of a split that are scored, if time is too short for all
-    sampling: Sampling = "first"  # of those images; a stored job names none
+    sampling: Sampling = "proportional"  # of those images
     refit: bool = False  # train on the validation images too, so there is no validation score
     test: bool = False  # score each test image at the end
     threads: int = 1  # on a CPU
 
+    @property
+    def metric(self) -> Metric:
+        """What it is ranked by."""
+        return load_spec(self.task).objectives[self.objective].metric
 
-@dataclass(frozen=True)
-class Assignment:
-    job: Job
-    folder: Path  # for its checkpoint and model; also its name on a worker
-    init: Path | None = None  # a saved model to start from
+    def config_for(self, data: Dataset) -> ModelConfig:
+        """The task may fix the normalisation. If not, starting weights keep their own."""
+        inherited = self.backbone.normalisation if self.backbone else None
+        measured = Normalisation(data.mean, data.std)
+        mean, std = load_spec(self.task).normalisation or inherited or measured
+        repeats = data.shape[2] // len(mean)
+        return ModelConfig(
+            params=self.params,
+            shape=data.shape,
+            classes=data.classes,
+            mean=mean * repeats,
+            std=std * repeats,
+            task=self.task,
+        )
 
 
-@dataclass(frozen=True)
-class Progress:
-    epochs: list[Metrics]  # those finished since the epoch that the caller has seen
-    share: float  # of the schedule that is done
+@dataclass(frozen=True, slots=True)
+class Epoch:
+    scores: Scores
+    images: int  # trained on, in the whole trial so far
+    seconds: float  # likewise
 
+    @classmethod
+    def from_row(cls, row: dict[str, float]) -> "Epoch":
+        scores = dict(row)
+        images, seconds = int(scores.pop("images")), scores.pop("seconds")
+        return cls(scores, images, seconds)
 
-class Diverged(ArithmeticError):
-    """The loss blew up."""
-
-
-class OutOfMemory(MemoryError):
-    """The trial did not fit on its device."""
+    def as_row(self) -> dict[str, float]:
+        """As files, tables and MLflow hold it."""
+        return self.scores | {"images": self.images, "seconds": self.seconds}

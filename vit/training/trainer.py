@@ -8,24 +8,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vit.cost import cost_of
+from vit.backbone.weights import starting_weights
+from vit.device_data import DeviceData, Split
 from vit.model import ViT
-from vit.pixels import as_pixels
+from vit.preprocess import Normalise, as_pixels
+from vit.tasks import load_task
+from vit.tasks.held_out import HeldOut
 from vit.training.augment import COLUMNS, Augment
-from vit.training.device import Backend
-from vit.training.feed import DeviceData, Feed, StreamingFeed
+from vit.training.backend import Backend
+from vit.training.feed import Feed, StreamingFeed
 from vit.training.job import Job
 from vit.training.optimiser import Optimiser, learning_rates
-from vit.training.tasks import task_for
-from vit.transfer import start_from
 
 
 class Trainer:
     def __init__(
-        self, job: Job, data: DeviceData, backend: Backend, init: Path | None = None
+        self, job: Job, data: DeviceData, backend: Backend, backbone_file: Path | None = None
     ) -> None:
-        self.job, self.data, params, dataset = job, data, job.params, data.dataset
-        self.cost = cost_of(params, dataset.shape, len(dataset.classes))
+        """`backbone_file` holds the weights that the job names, if it names any."""
+        self.job, self.data, params = job, data, job.params
         self.rows = torch.cat([data.train, data.val]) if job.refit else data.train
         size = min(job.epoch_size or len(self.rows), len(self.rows))
         self.batch_size = min(params.batch_size, size)
@@ -33,18 +34,20 @@ class Trainer:
         self.steps = job.epochs * self.steps_an_epoch
         self.dropping_steps = round(params.drop_until * self.steps)
 
-        self.task, self.generator = task_for(job, data), self._generator(0)
+        self.task, self.config = load_task(job.task), job.config_for(data.dataset)
+        self.generator, shape = self._generator(0), self.config.shape
         self.feed = Feed(data) if data.images is not None else StreamingFeed(data, self.batch_size)
         with backend.device:
-            self.model = ViT(
-                params, dataset.shape, len(dataset.classes), self.generator, backend.ops
-            )
-            if init:
-                start_from(init, self.model, dataset.classes, data.normalise)
+            self.model = ViT(params, shape, self.config.head, self.generator, backend.ops)
+        if job.backbone:  # fitted on the host
+            assert backbone_file
+            self.model.load_state_dict(starting_weights(backbone_file, self.model, self.config))
+        self.normalise = Normalise(self.config.normalisation).to(backend.device)
+        with backend.device:
             self.optimiser = Optimiser(self.model, backend.dtype)
-            self.augment = Augment(params, data)
+            self.augment = Augment(params, shape, self.normalise)
             self.rates = learning_rates(params, self.steps)
-            self.clock = torch.zeros(1, dtype=torch.int64)  # steps taken
+            self.steps_taken = torch.zeros(1, dtype=torch.int64)
             self.loss_sum = torch.zeros(())  # in this epoch
             self.order = torch.empty(self.steps_an_epoch, self.batch_size, dtype=torch.int64)
             self.drawn = torch.empty(*self.order.shape, sum(COLUMNS.values()))
@@ -57,15 +60,15 @@ class Trainer:
         self.drawn.view(count, -1).copy_(self.augment.draw(count, generator))
 
     def step(self) -> None:
-        batch = self.clock % self.steps_an_epoch
-        rows, drawn = self.order.index_select(0, batch)[0], self.drawn.index_select(0, batch)[0]
-        images, labels = as_pixels(self.feed.images(rows, self.clock)), self.data.labels[rows]
-        images, targets = self.augment(images, labels, drawn, self.generator)
-        loss = self.task.loss(self.model, images, targets, self.generator)
+        index = self.steps_taken % self.steps_an_epoch
+        rows, drawn = self.order.index_select(0, index)[0], self.drawn.index_select(0, index)[0]
+        images, labels = as_pixels(self.feed.images(rows, self.steps_taken)), self.data.labels[rows]
+        batch = self.augment(images, labels, drawn, self.generator)
+        loss = self.task.loss(self.model, batch, self.generator)
         grads = torch.autograd.grad(loss, self.optimiser.parameters, materialize_grads=True)
-        rate = self.rates.index_select(0, self.clock)
-        self.clock += 1
-        self.optimiser.step(grads, rate, self.clock)
+        rate = self.rates.index_select(0, self.steps_taken)
+        self.steps_taken += 1
+        self.optimiser.step(grads, rate, self.steps_taken)
         self.loss_sum += loss.detach()
 
     def take_totals(self) -> dict[str, Tensor]:
@@ -73,28 +76,35 @@ class Trainer:
         dropped = self.model.token_drop.dropped
         totals = {
             "train_loss": self.loss_sum / self.steps_an_epoch,
-            "drop_rate": dropped / (self.order.numel() * self.cost.tokens),
+            "drop_rate": dropped / (self.order.numel() * self.model.token_drop.patches),
         }
         self.loss_sum.zero_()
         dropped.zero_()
         return totals
 
-    def validate(self, last: bool) -> dict[str, Tensor]:
+    def validate(self, last_epoch: bool) -> dict[str, Tensor]:
         """The last epoch gets every measure, and the others what the objective needs."""
         with self._evaluating():
-            return self.task.validate(self.model, thorough=last)
+            return self.task.validate(
+                self.model, self.held_out("val"), self.job.metric.name, last_epoch
+            )
 
-    def test(self) -> dict[str, Tensor]:
-        """Scores for each test image."""
+    def score_test_images(self) -> dict[str, Tensor]:
         with self._evaluating():
-            return self.task.test(self.model)
+            return self.task.score_images(self.model, self.held_out("test"))
+
+    def held_out(self, split: Split) -> HeldOut:
+        rows = self.data.rows(split, self.job.eval_size, self.job.sampling)
+        # With no activations to keep, four batches need about the memory of one in training.
+        batch_size = 4 * self.job.params.batch_size if rows.on_device.is_cuda else 128
+        return HeldOut(self.data, rows, self.normalise, batch_size)
 
     def state(self) -> dict[str, Tensor]:
         """All that steps change. The tensors are live, not copies."""
         return {
             "master": self.optimiser.master,
             "moments": self.optimiser.moments,
-            "clock": self.clock,
+            "step": self.steps_taken,
             "loss_sum": self.loss_sum,
             "dropped": self.model.token_drop.dropped,
             "generator": self.generator.get_state(),

@@ -10,8 +10,8 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from pipeline.cluster.environment import BOOTSTRAP_FILE
 from pipeline.cluster.start_node import FREE_PORTS
+from pipeline.executor.environment import BOOTSTRAP_FILE
 from pipeline.version import ROOT
 from tests.cluster.live.bed import Hold, running
 from tests.cluster.test_large_data import STORE_BYTES

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pipeline.cluster.environment import BOOTSTRAP_FILE
+from pipeline.executor.environment import BOOTSTRAP_FILE
 from pipeline.submit import submit
 from pipeline.version import ROOT
 from tests.cluster.live.bed import FLAGS, running

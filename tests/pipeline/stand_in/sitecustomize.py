@@ -16,8 +16,8 @@ def alter(engine_module):
 
     async def faulty_advance(engine, assignment, *arguments):
         with open(os.environ["CALLS"], "a") as calls:  # noqa: PTH123
-            card = os.environ.get("CUDA_VISIBLE_DEVICES")
-            print(os.getpid(), card, len(engine._claims), assignment.folder.name, file=calls)
+            gpu = os.environ.get("CUDA_VISIBLE_DEVICES")
+            print(os.getpid(), gpu, len(engine._claims), assignment.folder.name, file=calls)
         depth = assignment.job.params.depth if "FAULTS" in os.environ else 0
         alone = engine._claims.get(assignment.folder) == 1
         if depth == 3:
@@ -29,14 +29,17 @@ def alter(engine_module):
             raise ValueError("a planted error")
         return await advance(engine, assignment, *arguments)
 
+    async def describe(engine):
+        return engine_module.DeviceInfo("stand-in")
+
     engine_type.advance = faulty_advance
-    engine_type.describe = lambda engine: ("stand-in", None)
+    engine_type.describe = describe
 
 
 class AfterImport:
     @staticmethod
     def find_spec(name, path, target=None):
-        if name != "vit.training.engine":
+        if name != "vit.engine.engine":
             return None
         spec = PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module

@@ -9,8 +9,9 @@ from triton.compiler import ASTSource
 from triton.runtime.jit import JITFunction, mangle_type
 
 from vit.model import ViT
-from vit.ops import fused
+from vit.ops.op_sets import fused
 from vit.params import Params
+from vit.shapes import Head
 from vit.training.optimiser import Optimiser
 
 launches = {}
@@ -39,7 +40,7 @@ def shared_bytes(source, options, target):
 
 
 JITFunction.run = note_launch
-model = ViT(Params(dim=768, depth=1, dropout=0.1), (8, 8, 1), 2, ops=fused())
+model = ViT(Params(dim=768, depth=1, dropout=0.1), (8, 8, 1), Head(2), ops=fused())
 optimiser = Optimiser(model, torch.bfloat16)
 model(torch.zeros(2, 1, 8, 8)).sum().backward()
 optimiser._adamw(optimiser.rest, optimiser.weights, torch.ones(1), torch.ones(1).long(), 0.0)

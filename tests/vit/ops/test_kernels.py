@@ -1,4 +1,4 @@
-"""Each kernel against its definition: in Triton's interpreter, or in bf16 where there is a card."""
+"""Each kernel against its definition: in Triton's interpreter, or in bf16 where there is a GPU."""
 
 import json
 import os
@@ -10,13 +10,14 @@ import pytest
 import torch
 
 from vit.model import ViT
-from vit.ops import PLAIN, fused
+from vit.ops.op_sets import PLAIN, fused
 from vit.params import Params
+from vit.shapes import Head
 
 pytest.importorskip("triton")
-ON_CARD = torch.cuda.is_available()
-DEVICE, DTYPE = ("cuda", torch.bfloat16) if ON_CARD else ("cpu", torch.float32)
-pytestmark = [pytest.mark.gpu] if ON_CARD else []
+ON_GPU = torch.cuda.is_available()
+DEVICE, DTYPE = ("cuda", torch.bfloat16) if ON_GPU else ("cpu", torch.float32)
+pytestmark = [pytest.mark.gpu] if ON_GPU else []
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +31,7 @@ def random(*shape, scale=1.0):
 
 def assert_near(ours, truth, tolerance):
     error = (ours.double() - truth.double()).norm() / truth.double().norm()
-    assert error < (0.02 if ON_CARD else tolerance)
+    assert error < (0.02 if ON_GPU else tolerance)
 
 
 def compare(name, *arguments, tolerance=1e-5):
@@ -49,13 +50,13 @@ def compare(name, *arguments, tolerance=1e-5):
 
 
 @pytest.mark.parametrize(
-    ("dim", "gate"), [(32, "none"), (192, "image"), (192, "element"), (768, "none")]
+    ("dim", "dropout_mask"), [(32, "none"), (192, "image"), (192, "element"), (768, "none")]
 )
-def test_add_norm(dim, gate):
+def test_add_norm(dim, dropout_mask):
     shape = (3, 13, dim)
-    gates = {"none": None, "image": random(3, 1, 1).detach(), "element": random(*shape).detach()}
+    masks = {"none": None, "image": random(3, 1, 1).detach(), "element": random(*shape).detach()}
     x, branch, bias = random(*shape), random(*shape), random(dim)
-    compare("add_norm", x, branch, bias, gates[gate], random(dim), random(dim))
+    compare("add_norm", x, branch, bias, masks[dropout_mask], random(dim), random(dim))
 
 
 def test_norm_without_a_branch_over_more_tiles_than_programs(monkeypatch):
@@ -113,13 +114,14 @@ def test_a_whole_model_has_the_gradients_of_plain_ops(pool):
     images, results = torch.randn(4, 1, 8, 8, device=DEVICE), []
     for ops in (fused(), PLAIN):
         with torch.device(DEVICE):
-            model = ViT(params, (8, 8, 1), 3, torch.Generator(DEVICE).manual_seed(0), ops).to(DTYPE)
+            generator = torch.Generator(DEVICE).manual_seed(0)
+            model = ViT(params, (8, 8, 1), Head(3), generator, ops).to(DTYPE)
         grads = torch.autograd.grad(model(images).square().sum(), list(model.parameters()))
         results.append(torch.cat([grad.flatten() for grad in grads]))
     assert_near(*results, tolerance=4e-3)
 
 
-@pytest.mark.skipif(ON_CARD, reason="slow, and needs no card")
+@pytest.mark.skipif(ON_GPU, reason="slow, and needs no GPU")
 def test_kernels_build_within_each_targets_shared_memory():
     environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
     script = Path(__file__).with_name("build_kernels.py")

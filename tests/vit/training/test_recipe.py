@@ -3,25 +3,23 @@ import torch
 
 from vit.model import ViT
 from vit.params import Params, Recipe
+from vit.preprocess import Normalise, as_pixels
+from vit.shapes import Head, Normalisation
 from vit.training.augment import Augment
-from vit.training.feed import DeviceData, as_pixels
 from vit.training.optimiser import Optimiser, learning_rates, orthogonalise
 
 
 @pytest.fixture
 def augmented(digits):
-    data, rows = DeviceData(digits, torch.device("cpu")), torch.arange(400)
+    normalise = Normalise(Normalisation(digits.mean, digits.std))
+    originals, labels = torch.tensor(digits.images[:400]), torch.tensor(digits.labels[:400])
 
-    def apply(**settings):
-        augment, generator = Augment(Recipe(**settings), data), torch.Generator().manual_seed(0)
-        return augment(
-            as_pixels(data.images[rows]),
-            data.labels[rows],
-            augment.draw(len(rows), generator),
-            generator,
-        )
+    def apply(images=originals, **settings):
+        augment = Augment(Recipe(**settings), digits.shape, normalise)
+        generator = torch.Generator().manual_seed(0)
+        return augment(as_pixels(images), labels, augment.draw(len(images), generator), generator)
 
-    apply.plain = data.normalise(as_pixels(data.images[rows]))
+    apply.plain = normalise(as_pixels(originals))
     return apply
 
 
@@ -30,18 +28,18 @@ def matches(first, second):
 
 
 def test_no_augmentation_changes_nothing(augmented):
-    assert torch.equal(augmented(augment="none")[0], augmented.plain)
+    assert torch.equal(augmented(augment="none").images, augmented.plain)
 
 
 def test_flips_mirror_half_of_the_images(augmented):
-    images, _ = augmented(augment="none", flip=True)
+    images = augmented(augment="none", flip=True).images
     mirrored = matches(images, augmented.plain.flip(3))
     assert (mirrored ^ matches(images, augmented.plain)).all()
     assert 0.4 < mirrored.float().mean() < 0.6
 
 
 def test_crops_shift_by_whole_pixels(augmented):
-    images, _ = augmented(augment="crop")
+    images = augmented(augment="crop").images
     padded = torch.nn.functional.pad(augmented.plain, [1] * 4, mode="replicate")
     shifts = [padded[..., y : y + 8, x : x + 8] for y in range(3) for x in range(3)]
     found = torch.stack([matches(images, shifted) for shifted in shifts])
@@ -49,20 +47,16 @@ def test_crops_shift_by_whole_pixels(augmented):
 
 
 def test_erasing_touches_its_share_of_the_images(augmented):
-    images, _ = augmented(augment="none", erase=0.25)
+    images = augmented(augment="none", erase=0.25).images
     assert 0.68 < matches(images, augmented.plain).float().mean() < 0.82
 
 
-def test_mixed_labels_follow_the_mixed_pixels(digits):
-    data, rows = DeviceData(digits, torch.device("cpu")), torch.arange(400)
-    data.images = data.labels.byte()[:, None, None, None].expand(
-        -1, 8, 8, 1
-    )  # as grey as its label
-    augment, generator = Augment(Recipe(augment="none", mix=1), data), torch.Generator()
-    images, shares = augment(
-        as_pixels(data.images[rows]), data.labels[rows], augment.draw(400, generator), generator
-    )
-    grey = (images.mean((1, 2, 3)) * digits.std[0] + digits.mean[0]) * 255
+def test_mixed_labels_follow_the_mixed_pixels(digits, augmented):
+    labels = torch.tensor(digits.labels[:400])
+    as_grey_as_its_label = labels.byte()[:, None, None, None].expand(-1, 8, 8, 1)
+    batch = augmented(as_grey_as_its_label, augment="none", mix=1)
+    shares = batch.mix(torch.eye(10)[batch.labels])
+    grey = (batch.images.mean((1, 2, 3)) * digits.std[0] + digits.mean[0]) * 255
     torch.testing.assert_close(shares @ torch.arange(10.0), grey, atol=1e-3, rtol=0)
     assert (shares.amax(1) < 1).float().mean() > 0.7
 
@@ -81,7 +75,7 @@ def test_newton_schulz_evens_out_singular_values():
 
 def test_muon_matches_torchs():
     torch.manual_seed(0)
-    model = ViT(Params(dim=16, depth=2, lr=0.01), (8, 8, 1), 3)
+    model = ViT(Params(dim=16, depth=2, lr=0.01), (8, 8, 1), Head(3))
     optimiser, ours = Optimiser(model, torch.float32), model.blocks[1].up.weight
     start, theirs = ours.detach().clone(), ours.detach().clone().requires_grad_()
     muon = torch.optim.Muon([theirs], 0.01, 0.3, adjust_lr_fn="match_rms_adamw")

@@ -1,0 +1,1 @@
+"""Runs trials. Stages know only `interface.py`; the rest is Ray."""

@@ -1,0 +1,1 @@
+"""What a command reads before it plans: its data, a starting model, and other searches."""

@@ -1,1 +1,0 @@
-"""Runs trials on Ray: its start and end, Tune's hooks, and the workers."""

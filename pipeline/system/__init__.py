@@ -1,0 +1,1 @@
+"""This process and its machine: limits, signals, children and imports."""

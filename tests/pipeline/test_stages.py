@@ -1,0 +1,85 @@
+"""What a larger --time does to a finished search, on a made-up record and with no training."""
+
+import time
+from dataclasses import replace
+
+import pytest
+
+from pipeline.planning.budget import Budget, Limits
+from pipeline.planning.devices import Devices
+from pipeline.record.folder import Folder
+from pipeline.record.journal import open_journal
+from pipeline.record.ledger import FinalRequest, Ledger
+from pipeline.stages.confirm import confirm
+from pipeline.stages.final import final_trial
+from pipeline.stages.session import Session, Stopwatch
+from pipeline.terminal.display import Display
+from tests.pipeline.plans import plan_for, scored
+
+CHOOSING, FINAL = 180, 410  # seconds, of the 600 that the first run had
+
+
+class Idle:
+    """An executor that can only be timed, and counts how often."""
+
+    def __init__(self, images_a_second):
+        self.images_a_second, self.timings = images_a_second, 0
+
+    def devices(self):
+        return Devices(gpu=False, count=2)
+
+    def throughput(self, job, seconds):
+        self.timings += 1
+        return self.images_a_second
+
+
+@pytest.fixture
+def rerun(digits, tmp_path):
+    plan, journal = plan_for(digits), open_journal(tmp_path / "study.log", writable=True)
+    request, scores = FinalRequest(winner=0, epochs=None, seconds=600), [0.9] * plan.epochs
+    for stage, seconds, final in (("search", 20, None), ("final", FINAL, request)):
+        trial = journal.begin(stage, plan.first_job, final)
+        scored(journal, trial, scores, "completed", images=2_000, seconds=seconds)
+    journal.write_ledger(Ledger(seconds=CHOOSING))
+
+    def session(seconds):
+        budget = Budget.at_launch(
+            Limits(seconds=seconds), 0.3, journal.ledger, journal.trials("final")
+        )
+        stopwatch, display = Stopwatch(budget, time.monotonic(), journal), Display()
+        display.follow(plan, journal, lambda: seconds)
+        executor = Idle(plan.epochs * 1438 / FINAL)
+        return Session(plan, Folder(tmp_path), journal, executor, stopwatch, display)
+
+    return session
+
+
+@pytest.mark.parametrize(("seconds", "stands"), [(300, True), (600.5, True), (700, False)])
+def test_a_final_model_is_replaced_only_by_a_longer_one(rerun, seconds, stands):
+    session, again = rerun(seconds), rerun(seconds)
+    best, final = session.journal.trials()
+    assert (final_trial(session, best) == final) == stands
+    assert final_trial(again, best) == session.journal.trials()[-1]
+    assert again.executor.timings == 0
+
+
+def test_a_new_winners_model_gets_as_long_as_the_one_that_it_replaces(rerun):
+    session = rerun(500)
+    best, final = session.journal.trials()
+    assert final_trial(session, replace(best, number=7)).job.epochs == final.job.epochs
+
+
+def test_a_verdict_from_fewer_seeds_outlives_another_time(rerun, monkeypatch):
+    session = rerun(610)
+    plan, journal, [best, _] = session.plan, session.journal, session.journal.trials()
+    control = plan.space.params({"drop_type": "mask"})
+    jobs = [
+        plan.job(params).replace(seed=seed, test=True)
+        for seed in (1, 2)
+        for params in (best.params, control)
+    ]
+    for stage, job in [("search", plan.job(control)), *(("confirm", job) for job in jobs)]:
+        scored(journal, journal.begin(stage, job), [0.5], "completed")
+    monkeypatch.setattr(Folder, "is_damaged", lambda *_: False)
+    _, pair = confirm(session, best)
+    assert len(pair.plain) == len(pair.dropping) == 2

@@ -1,0 +1,174 @@
+"""One device, its copy of the data, and the trials that share it.
+
+Every method runs on one thread's event loop: while a trial waits for the device, others are fed.
+"""
+
+import asyncio
+import gc
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+
+import torch
+
+from vit.cost import cost_of
+from vit.data import Dataset
+from vit.device_data import DeviceData
+from vit.engine.lanes import CudaLane, Lane
+from vit.engine.protocol import EVALUATION_FILE, Assignment, DeviceInfo, OutOfMemory, Progress
+from vit.engine.run import Run
+from vit.memory import keep_freed_memory
+from vit.model_config import MODEL_FILE
+from vit.tasks.metric import Scores
+from vit.training.backend import Backend
+from vit.training.evaluation import evaluate
+from vit.training.job import Job
+from vit.training.trainer import Trainer
+
+RESIDENT_SHARE = 0.5  # of a GPU's free memory; a larger data set is streamed
+USABLE_MEMORY = 0.85  # of what is free once the data is on the GPU
+
+
+class Engine:
+    def __init__(self, dataset: Dataset, backend: Backend) -> None:
+        self.backend = backend
+        room = torch.cuda.mem_get_info()[0] * RESIDENT_SHARE if backend.is_gpu else math.inf
+        with _memory_errors():
+            self.data = DeviceData(dataset, backend.device, resident=dataset.images.nbytes < room)
+        self.memory = math.inf
+        if backend.is_gpu:
+            torch.cuda.synchronize()  # lanes don't wait for the stream that copied the data
+            self.memory = USABLE_MEMORY * torch.cuda.mem_get_info()[0]
+        else:
+            keep_freed_memory()
+        self._free_lanes: list[Lane] = []
+        self._finished = 0
+        self._runs: dict[Path, Run] = {}
+        self._claims: dict[Path, float] = {}  # shares of the memory, in order of arrival
+
+    async def describe(self) -> DeviceInfo:
+        streamed = ", data streamed" if self.data.images is None else ""
+        gpu_fault = None if self.backend.is_gpu else self.backend.fault
+        return DeviceInfo(f"{self.backend}{streamed}", gpu_fault)
+
+    async def memory_share(self, job: Job) -> float:
+        """Of the device's memory, that `job` is expected to take."""
+        params, config = job.params, job.config_for(self.data.dataset)
+        cost = cost_of(params, config.shape, config.head)
+        is_fused = params.dim // params.heads <= self.backend.ops.largest_fused_head
+        size = cost.train_bytes + cost.attention_bytes * bool(params.attn_dropout or not is_fused)
+        return min(size * self.backend.dtype.itemsize / 2 / self.memory, 1.0)
+
+    async def admit(self, assignment: Assignment, alone: bool, seconds: float) -> bool:
+        """Wait up to `seconds` for room. Trials enter by arrival, so no large one starves."""
+        share = 1.0 if alone else max(await self.memory_share(assignment.job), 1e-6)
+        self._claims[assignment.folder] = share
+        give_up = time.monotonic() + seconds
+        while not self._fits(assignment.folder):
+            if time.monotonic() > give_up:
+                return False
+            await asyncio.sleep(0.02)
+        if alone:
+            gc.collect()  # a traceback may hold the tensors of the attempt that overflowed
+            torch.cuda.empty_cache()
+        return True
+
+    async def advance(
+        self, assignment: Assignment, seen: int, epoch: int, seconds: float
+    ) -> Progress:
+        """Train an admitted trial towards `epoch`; answer with the epochs after number `seen`.
+
+        A trial that was here or elsewhere before goes on from its checkpoint.
+        """
+        with _memory_errors():
+            if assignment.folder not in self._runs:
+                self._runs[assignment.folder] = self._start(
+                    assignment.job, assignment.folder, assignment.backbone_file
+                )
+            run = self._runs[assignment.folder]
+            await run.advance(epoch, seconds)
+        return Progress(run.history[seen:epoch], run.step / run.trainer.steps)
+
+    async def release(self, assignment: Assignment, checkpoint: bool = False) -> None:
+        try:
+            if checkpoint and assignment.folder in self._runs:
+                await self._runs[assignment.folder].checkpoint()
+        finally:
+            await self.forget(assignment.folder)
+
+    async def forget(self, folder: Path) -> None:
+        if folder in self._runs:
+            await self._recycle(self._runs.pop(folder).lane)
+        self._claims.pop(folder, None)
+
+    async def throughput(self, job: Job, seconds: float) -> float:
+        """Images a second of `job` over its whole schedule, timed for about `seconds`."""
+        dropping = job.params.drop_until if job.params.drop_type != "none" else 0
+        phases = {until: share for until, share in ((1, dropping), (0, 1 - dropping)) if share}
+        seconds_an_image = 0.0
+        for until, share in phases.items():
+            seconds_an_image += share / await self._speed(job, until, seconds / len(phases))
+        return 1 / seconds_an_image
+
+    async def _speed(self, job: Job, drop_until: float, seconds: float) -> float:
+        with _memory_errors():
+            still = job.params.replace(lr=1e-30, drop_until=drop_until)  # so it cannot diverge
+            run = self._start(job.replace(params=still, epochs=1000, refit=True, backbone=None))
+            marks = []
+            try:
+                for length in (0.1, *[seconds / 4] * 4):  # the first compiles and warms up
+                    await run.advance(1000, length)
+                    await run.lane.read({}).arrived()
+                    marks.append((run.step * run.trainer.batch_size, time.perf_counter()))
+            finally:
+                await self._recycle(run.lane)
+        # The best stretch, since the last stage's tidying up may slow the others.
+        stretches = pairwise(marks)
+        return max((last - first) / (end - start) for (first, start), (last, end) in stretches)
+
+    async def evaluate(self, folder: Path) -> Scores:
+        """Score the trial's saved model on the test split."""
+        with _memory_errors():
+            return evaluate(folder / MODEL_FILE, self.data, folder / EVALUATION_FILE)
+
+    def _start(
+        self, job: Job, folder: Path | None = None, backbone_file: Path | None = None
+    ) -> Run:
+        if not self._free_lanes:
+            self._free_lanes.append(CudaLane() if self.backend.is_gpu else Lane())
+        torch.set_num_threads(job.threads)
+        with self._free_lanes[-1].active():
+            trainer = Trainer(job, self.data, self.backend, backbone_file)
+            run = Run(trainer, self._free_lanes[-1], folder)
+        self._free_lanes.pop()
+        return run
+
+    def _fits(self, folder: Path) -> bool:
+        total = 0.0
+        for name, share in self._claims.items():
+            total += share
+            if name == folder:
+                break
+        return total <= 1
+
+    async def _recycle(self, lane: Lane) -> None:
+        await lane.read({}).arrived()
+        lane.clear()
+        self._free_lanes.append(lane)
+        self._finished += 1
+        if self.backend.is_gpu and (
+            self._finished % 8 == 0 or torch.cuda.memory_reserved() > self.memory / 2
+        ):
+            torch.cuda.empty_cache()  # the only way back for a graph's memory; it stalls all lanes
+
+
+@contextmanager
+def _memory_errors() -> Iterator[None]:
+    """Say it in a way that a process without torch can read."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise OutOfMemory(". ".join(str(error).split(". ")[:2])) from None

@@ -1,0 +1,27 @@
+"""Fixed damage for evaluation. It depends only on an image's index in its split."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vit.preprocess import as_pixels
+from vit.shapes import Shape
+from vit.stress_sets import draw_fills, draw_masks
+
+MASKS, FILLS = 251, 128  # coprime, so that 32,128 images get different pairs
+
+
+class Stress:
+    def __init__(self, shape: Shape, device: torch.device) -> None:
+        rng = np.random.default_rng(0)
+        self.masks = torch.from_numpy(draw_masks(*shape[:2], MASKS, rng)).to(device)
+        self.fills = torch.from_numpy(draw_fills(shape, FILLS, rng)).to(device)
+
+    def occlude(self, pixels: Tensor, indices: Tensor, which: Tensor) -> Tensor:
+        """`pixels` (B, C, H, W) in 0-1, under stress set number `which` (B,)."""
+        fills = as_pixels(self.fills[indices % FILLS])
+        return fills.where(self.masks[which, indices % MASKS][:, None], pixels)
+
+    def occlude_in_turn(self, pixels: Tensor, indices: Tensor) -> Tensor:
+        """Splits run through the classes in turn too: `// 7` keeps the two out of step."""
+        return self.occlude(pixels, indices, (indices + indices // 7) % len(self.masks))

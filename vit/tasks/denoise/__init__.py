@@ -1,0 +1,1 @@
+"""Remove Gaussian noise from images. It needs no labels."""

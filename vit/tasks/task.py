@@ -1,0 +1,55 @@
+"""The half of a task that needs torch. Only `evaluate` may wait for the device."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from torch import Generator, Tensor
+
+from vit.model import ViT
+from vit.preprocess import Normalise
+from vit.tasks.held_out import HeldOut
+from vit.tasks.metric import Scores
+
+Tensors = dict[str, Tensor]
+
+
+class Batch(NamedTuple):
+    images: Tensor  # (B, C, H, W), augmented and normalised
+    labels: Tensor  # (B,)
+    own_share: Tensor | None  # (B, 1) under mixup or CutMix; the rest is the image before's
+
+    def mix(self, targets: Tensor) -> Tensor:
+        """(B, N), mixed as the images were."""
+        if self.own_share is None:
+            return targets
+        return targets.roll(1, 0).lerp(targets, self.own_share)
+
+
+class Task(ABC):
+    @abstractmethod
+    def loss(self, model: ViT, batch: Batch, generator: Generator) -> Tensor:
+        """It becomes part of a CUDA graph, so it must not read a tensor's values."""
+
+    @abstractmethod
+    def trivial_loss(self, classes: int) -> float:
+        """Roughly that of an untrained model. A far larger one means that a trial has diverged."""
+
+    @abstractmethod
+    def validate(self, model: ViT, split: HeldOut, objective: str, last_epoch: bool) -> Tensors:
+        """At each epoch, at least the objective and the validation loss."""
+
+    @abstractmethod
+    def score_images(self, model: ViT, split: HeldOut) -> Tensors:
+        """Scores (N,) for each image, from which a verdict's interval is made."""
+
+    @abstractmethod
+    def evaluate(self, model: ViT, split: HeldOut) -> tuple[Scores, Tensors]:
+        """The result's test scores, and what the report shows of it."""
+
+    def predictions(self, outputs: Tensor, normalise: Normalise) -> Tensor:
+        """What a user gets, from the model's outputs."""
+        return outputs
+
+    def corrupt(self, images: Tensor, generator: Generator) -> Tensor:
+        """Normalised images, with any damage that the model learns to undo."""
+        return images

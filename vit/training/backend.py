@@ -1,0 +1,53 @@
+"""How a device trains."""
+
+from dataclasses import dataclass
+
+import torch
+
+from vit.gpu import gpu_fault
+from vit.ops.op_sets import PLAIN, Ops, fused, triton_fault
+
+
+@dataclass(frozen=True)
+class Backend:
+    device: torch.device
+    dtype: torch.dtype = torch.float32
+    ops: Ops = PLAIN
+    fault: str | None = None  # why it is not the GPU, or not the fused ops, that was asked for
+
+    @staticmethod
+    def best(gpu: bool) -> "Backend":
+        if not gpu:
+            return Backend(torch.device("cpu"))
+        if fault := gpu_fault():
+            return Backend(torch.device("cpu"), fault=fault)
+        device = torch.device("cuda", 0)
+        if not torch.cuda.is_bf16_supported(including_emulation=False):
+            return Backend(device)
+        if fault := triton_fault():
+            return Backend(device, torch.bfloat16, fault=fault)
+        return Backend(device, torch.bfloat16, fused())
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def is_broken(self) -> bool:
+        """After some errors CUDA refuses all work, until the process ends."""
+        try:
+            if self.is_gpu:
+                torch.cuda.synchronize()
+        except RuntimeError:
+            return True
+        return False
+
+    def __str__(self) -> str:
+        if not self.is_gpu:
+            return "CPU, float32"
+        precision = "bf16" if self.dtype == torch.bfloat16 else "float32"
+        name = torch.cuda.get_device_name(self.device)
+        path = f"{name}, {precision}, {self.ops.name}, CUDA graphs"
+        if not self.fault:
+            return path
+        needs = "Triton needs a C compiler, Python's headers and libcuda"
+        return f"{path}. The faster kernels could not be built ({self.fault}). {needs}"
