@@ -69,8 +69,8 @@ def train(config: dict[str, Any], arrays: dict[str, Any], epochs: int, feed: str
             schedule.step()
         model.eval()
         with torch.no_grad(), torch.autocast("cuda", torch.bfloat16, enabled=device == "cuda"):
-            guesses = [model(timm_peer.normalise(each)).argmax(1) for each in val_x.split(1024)]
-        tune.report({"val_acc": (torch.cat(guesses) == val_y).float().mean().item()})
+            predictions = [model(timm_peer.normalise(each)).argmax(1) for each in val_x.split(1024)]
+        tune.report({"val_acc": (torch.cat(predictions) == val_y).float().mean().item()})
 
 
 def main(data: str, trials: str, epochs: str, feed: str) -> None:

@@ -9,13 +9,13 @@ from vit.params import Params
 
 DOCS = Path(__file__).parents[1] / "docs"
 SIGNS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<", "multiple_of": "a multiple of"}
-SUITED = {"patch_size", "dim", "batch_size", "weight_decay", "drop_path", "flip", "erase", "mix"}
+DERIVED = {"patch_size", "dim", "batch_size", "weight_decay", "drop_path", "flip", "erase", "mix"}
 
 
 def settings_table():
     lines = ["| setting | default | values | meaning |", "|---|---|---|---|"]
     for name, field in Params.model_fields.items():
-        default = "suited" if name in SUITED or field.default_factory else f"`{field.default}`"
+        default = "derived" if name in DERIVED or field.default_factory else f"`{field.default}`"
         rules = [
             f"{sign} {getattr(rule, key)}"
             for rule in field.metadata

@@ -9,8 +9,8 @@ AMPLITUDE = 0.5  # comparable to an embedded patch, so that positions count from
 def sincos_table(grid: tuple[int, int], dim: int) -> Tensor:
     """(patches, dim): half of the features encode the row, and half the column."""
     frequencies = 100.0 ** -(torch.arange(dim // 4) / (dim // 4))  # grids are short: base 100
-    places = torch.cartesian_prod(torch.arange(grid[0]), torch.arange(grid[1]))  # (patches, 2)
-    angles = places[:, :, None] * frequencies
+    coordinates = torch.cartesian_prod(torch.arange(grid[0]), torch.arange(grid[1]))  # (patches, 2)
+    angles = coordinates[:, :, None] * frequencies
     return AMPLITUDE * torch.cat([angles.sin(), angles.cos()], dim=-1).flatten(1)
 
 

@@ -28,14 +28,14 @@ def choose_tokens(
     if dropping.drop_pattern == "block":
         distance = _distances(priority.argmin(1), eligible.shape[1], columns or eligible.shape[1])
         priority = distance + priority / 2  # squared distances are whole: draws only break ties
-    places = torch.arange(eligible.shape[1], device=eligible.device)
-    return torch.empty_like(eligible).scatter_(1, priority.argsort(stable=True), places < count)
+    indices = torch.arange(eligible.shape[1], device=eligible.device)
+    return torch.empty_like(eligible).scatter_(1, priority.argsort(stable=True), indices < count)
 
 
 def _distances(centres: Tensor, length: int, columns: int) -> Tensor:
     """(B,) -> (B, length): each token's squared distance from its row's centre."""
-    places, centres = torch.arange(length, device=centres.device), centres[:, None]
-    down, across = places // columns - centres // columns, places % columns - centres % columns
+    indices, centres = torch.arange(length, device=centres.device), centres[:, None]
+    down, across = indices // columns - centres // columns, indices % columns - centres % columns
     return down**2 + across**2
 
 
@@ -58,26 +58,30 @@ class TokenDrop(nn.Module):
         return self.patches - self.dropping.expected_drops(self.patches)
 
     def forward(
-        self, patches: Tensor, embed: nn.Module, place: nn.Module, generator: Generator | None
+        self,
+        patches: Tensor,
+        embed: nn.Module,
+        add_positions: nn.Module,
+        generator: Generator | None,
     ) -> tuple[Tensor, Tensor | None]:
         """The tokens and, under `remove`, which patch (B, kept, 1) each one was."""
         kind = self.dropping.drop_type
         if kind == "none" or not (self.training and self.active):
-            return place(embed(patches)), None
+            return add_positions(embed(patches)), None
         eligible = torch.ones(patches.shape[:2], dtype=torch.bool, device=patches.device)
         chosen = choose_tokens(eligible, self.dropping, generator, self.columns)[..., None]
         self.dropped += chosen.sum()
         match kind:
             case "blank":  # pixels are normalised, so zero is the data's mean colour
-                return place(embed(patches.masked_fill(chosen, 0))), None
+                return add_positions(embed(patches.masked_fill(chosen, 0))), None
             case "zero":
                 scale = patches.shape[1] / self.mean_kept
-                return place(embed(patches).masked_fill(chosen, 0) * scale), None
+                return add_positions(embed(patches).masked_fill(chosen, 0) * scale), None
             case "mask":
-                return place(torch.where(chosen, self.mask_token, embed(patches))), None
+                return add_positions(torch.where(chosen, self.mask_token, embed(patches))), None
             case "remove":
                 kept = chosen.byte().argsort(dim=1, stable=True)[:, : round(self.mean_kept)]
-                return take_tokens(place(embed(patches)), kept), kept
+                return take_tokens(add_positions(embed(patches)), kept), kept
 
 
 def take_tokens(tokens: Tensor, kept: Tensor | None) -> Tensor:

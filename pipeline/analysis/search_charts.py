@@ -97,7 +97,7 @@ def pareto_fronts(search: SearchView) -> dict[str, Figure]:
 
 
 def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
-    """The places of the points that no other beats on both counts. Larger is better."""
+    """The indices of the points that no other beats on both counts. Larger is better."""
     front: list[int] = []
     for index in sorted(range(len(points)), key=points.__getitem__, reverse=True):
         if not front or points[index][1] > points[front[-1]][1]:

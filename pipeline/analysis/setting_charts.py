@@ -18,7 +18,7 @@ MOST_LEVELS = 7  # a setting with more values gets a continuous scale
 class Scale:
     """Where the trials and the ticks of one setting lie, from 0 to 1."""
 
-    places: list[float]
+    positions: list[float]
     ticks: dict[float, str]
     jitter: float = 0  # so that trials with the same value do not hide each other
 
@@ -30,12 +30,16 @@ class Scale:
         log = isinstance(dimension, Range) and dimension.log
         few = len(levels) <= MOST_LEVELS
         along = np.arange(len(levels)) if few else np.log(levels) if log else np.array(levels)
-        spots = np.interp(along, along[[0, -1]], [start, 1]) if len(levels) > 1 else [0.5]
-        place = {None: 0.0} | {a: round(float(b), 4) for a, b in zip(levels, spots, strict=False)}
-        marks = (levels[np.abs(np.subtract(spots, at)).argmin()] for at in np.linspace(start, 1, 4))
-        ticks = {place[level]: str(level) for level in (levels if few else marks)}
+        along_axis = np.interp(along, along[[0, -1]], [start, 1]) if len(levels) > 1 else [0.5]
+        position = {None: 0.0} | {
+            a: round(float(b), 4) for a, b in zip(levels, along_axis, strict=False)
+        }
+        marks = (
+            levels[np.abs(np.subtract(along_axis, at)).argmin()] for at in np.linspace(start, 1, 4)
+        )
+        ticks = {position[level]: str(level) for level in (levels if few else marks)}
         off = {0.0: "off"} if None in values else {}
-        return cls([place[value] for value in values], off | ticks, few * 0.15 / len(place))
+        return cls([position[value] for value in values], off | ticks, few * 0.15 / len(position))
 
 
 @dataclass(frozen=True)
@@ -68,12 +72,12 @@ def _span(rung: Rung) -> tuple[float, float]:
 
 
 def _slice(search: SearchView, rung: Rung, name: str, scale: Scale) -> Figure:
-    nudges = np.random.default_rng(0).uniform(-scale.jitter, scale.jitter, len(scale.places))
+    jitter = np.random.default_rng(0).uniform(-scale.jitter, scale.jitter, len(scale.positions))
     ticks = {"tickvals": [*scale.ticks], "ticktext": [*scale.ticks.values()]}
     low, spread = _span(rung)
     padded = [low - spread / 12, low + spread + spread / 12]
     return figure(
-        dots(rung.trials, (nudges + scale.places).round(3).tolist(), rung.scores, search.best),
+        dots(rung.trials, (jitter + scale.positions).round(3).tolist(), rung.scores, search.best),
         axis(name, range=[-0.12, 1.12], **ticks),
         figures.score_axis(search.plan.metric, titled=False) | {"range": padded},
         showlegend=False,
@@ -87,7 +91,10 @@ def _parallel(search: SearchView, rung: Rung, scales: dict[str, Scale]) -> Figur
     low, spread = _span(rung)
     ticks = {at: metric.format(low + at * spread) for at in (0, 0.25, 0.5, 0.75, 1)}
     scales = scales | {metric.name: Scale(((scores - low) / spread).tolist(), ticks)}
-    across, heights = [*range(len(scales))], np.array([each.places for each in scales.values()]).T
+    across, heights = (
+        [*range(len(scales))],
+        np.array([each.positions for each in scales.values()]).T,
+    )
     jitters = np.array([each.jitter / 3 for each in scales.values()])
     heights += jitters * np.random.default_rng(0).uniform(-1, 1, heights.shape)
 

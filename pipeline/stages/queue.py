@@ -63,7 +63,7 @@ class TrialQueue:
         return self.waiting.pop(0) if self.waiting else None
 
     def rungs(self, trial: Trial) -> tuple[int, ...]:
-        """The epochs after which `trial` waits to hear whether it goes on."""
+        """The epochs after which `trial` waits for the decision on whether it goes on."""
         return ()
 
     def prunes(self, trial: Trial, epoch: int) -> bool:

@@ -26,7 +26,7 @@ class Logged:
     run_id: str
     folder: str | None
     epochs: int = 0
-    state: str = ""  # the last thing written, so it vouches for the rest
+    state: str = ""  # written last, so where it is current, the rest is too
     artifacts: str = ""  # the outcome whose files it has
 
     @classmethod

@@ -43,7 +43,7 @@ class Tracker:
         self._runs: Runs | None = None
         self._written: dict[str, Trial] = {}
         self._faults: dict[str, str] = {}  # why runs, or artifacts, are behind
-        if experiment or uri != default_uri():  # `check_store` has vouched for the default
+        if experiment or uri != default_uri():  # for the default, `check_store` was enough
             with refusing(uri):
                 self._connect()
         self._closing, self._runs_closed = threading.Event(), threading.Event()

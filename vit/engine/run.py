@@ -101,7 +101,7 @@ class Run:
             await self._save_model(self.folder)
 
     async def _save_model(self, folder: Path) -> None:
-        """The model is written last, so it vouches for the rest."""
+        """The model is written last, so where it exists, the scores do too."""
         trainer = self.trainer
         if trainer.job.test:
             with self.lane.active():

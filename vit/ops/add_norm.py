@@ -11,7 +11,7 @@ from vit.ops.plain import NORM_EPS
 from vit.ops.sums import sum_columns
 
 TILE = 1024  # elements that a program holds at once
-PROGRAMS = 1056  # of the backward pass: enough to fill a card, few enough to sum quickly
+PROGRAMS = 1056  # of the backward pass: enough to fill a GPU, few enough to sum quickly
 WARPS = 2
 
 

@@ -67,12 +67,12 @@ def _read_unlabelled(source: Source, root: Path, tree: Tree) -> list[Part]:
     # Among many other folders, `train` and `test_tube` are just things. A plain `test` never is.
     held_out = any(SPLIT_WORDS.get(name.lower()) in (Split.VAL, Split.TEST) for name in named)
     chosen = _split_folders(root, splits) if held_out or 2 * len(named) > len(splits) else {}
-    places = with_training({parts: chosen.get(parts[0]) if parts else None for parts in tree})
-    if others := [file for parts in tree if places[parts] is None for file in tree[parts]]:
+    split_of = with_training({parts: chosen.get(parts[0]) if parts else None for parts in tree})
+    if others := [file for parts in tree if split_of[parts] is None for file in tree[parts]]:
         source.notes.append(f"Left out images in no split's folder: {some(others, most=3)}.")
     return [
         Part(origin=str(root), images=tree[parts], labels=[None] * len(tree[parts]), split=split)
-        for parts, split in places.items()
+        for parts, split in split_of.items()
         if split is not None
     ]
 
