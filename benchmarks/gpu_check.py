@@ -16,7 +16,18 @@ from pathlib import Path
 from benchmarks.reporting import hardware
 from pipeline.version import ROOT, code_version
 
-SHORT = ["--trials", "4", "--epochs", "3", "--confirm", "2", "--final-epochs", "3"]
+SHORT = [
+    "--limit",
+    "200",
+    "--trials",
+    "4",
+    "--epochs",
+    "3",
+    "--confirm",
+    "2",
+    "--final-epochs",
+    "3",
+]
 SECONDS_TO_STOP = 3
 
 
@@ -28,7 +39,7 @@ class Part:
     must_print: str = ""
 
 
-def parts(scratch: Path) -> list[Part]:
+def parts(scratch: Path, rehearsal: bool) -> list[Part]:
     def command(name: str, out: str, *flags: str) -> list[str]:
         store = f"sqlite:///{scratch}/mlflow.db"
         return [
@@ -42,8 +53,9 @@ def parts(scratch: Path) -> list[Part]:
         ]
 
     on_gpu, first = " GPU x ", f"{scratch}/classify"
+    tests = ["-k", "cpu", "tests/vit/engine"] if rehearsal else ["-m", "gpu"]
     return [
-        Part("gpu tests", ["-m", "pytest", "-v", "--tb=short", "-m", "gpu", "tests/vit"], 105),
+        Part("gpu tests", ["-m", "pytest", "-v", "--tb=short", *tests], 105, "PASSED"),
         Part(
             "classify",
             command("search", "classify", "--data", "lines", "--time", "30s"),
@@ -124,6 +136,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         if flags.rehearse:
             os.environ.update(logical_gpu())
-        passed = check(parts(Path(folder)), flags.results)
+        passed = check(parts(Path(folder), flags.rehearse), flags.results)
     print(f"The results are in {flags.results}.")
     sys.exit(0 if passed else 1)

@@ -36,4 +36,7 @@ def test_a_failing_part_of_the_gpu_check_does_not_stop_the_others(tmp_path):
 
 
 def test_the_gpu_check_ends_within_five_minutes(tmp_path):
-    assert sum(part.seconds + gpu_check.SECONDS_TO_STOP for part in gpu_check.parts(tmp_path)) < 300
+    assert (
+        sum(part.seconds + gpu_check.SECONDS_TO_STOP for part in gpu_check.parts(tmp_path, False))
+        < 300
+    )

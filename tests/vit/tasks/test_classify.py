@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 
 import numpy as np
@@ -34,7 +35,9 @@ def test_a_completed_trial_logs_every_measure_and_scores_each_test_image(
     assert last["mirror_acc"] < last["val_acc"] - 0.2
     assert last["mirror_min"] < 0.2  # a mirrored 2 is no 2
     scores = load_file(tmp_path / SCORES_FILE)
-    assert scores["clean"].mean() == pytest.approx(engine.evaluate(tmp_path)["test_acc"], abs=0.01)
+    assert scores["clean"].mean() == pytest.approx(
+        asyncio.run(engine.evaluate(tmp_path))["test_acc"], abs=0.01
+    )
     assert scores["stressed"].mean() == pytest.approx(last["stress_acc"], abs=0.08)
 
 

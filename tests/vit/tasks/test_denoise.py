@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +32,9 @@ def test_a_denoiser_learns(unlabelled, backend, small, run_trial, tmp_path, drop
         engine, tmp_path, task="denoise", params=small.replace(drop_type=drop_type)
     )
     assert last["val_mse"] < 0.15
-    assert engine.evaluate(tmp_path)["test_mse"] == pytest.approx(last["val_mse"], rel=0.1)
+    assert asyncio.run(engine.evaluate(tmp_path))["test_mse"] == pytest.approx(
+        last["val_mse"], rel=0.1
+    )
     predictor = Predictor.load(tmp_path / MODEL_FILE)
     cleaned = predictor.predict(unlabelled.images[:3])
     assert (cleaned.shape, cleaned.dtype) == ((3, 8, 8, 1), np.uint8)
