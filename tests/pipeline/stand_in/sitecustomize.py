@@ -14,7 +14,7 @@ def alter(engine_module):
 
     engine_type, advance = engine_module.Engine, engine_module.Engine.advance
 
-    async def faulty_advance(engine, assignment, *arguments):
+    async def faulty_advance(engine, assignment, *arguments, **keywords):
         with open(os.environ["CALLS"], "a") as calls:  # noqa: PTH123
             gpu = os.environ.get("CUDA_VISIBLE_DEVICES")
             print(os.getpid(), gpu, len(engine._claims), assignment.folder.name, file=calls)
@@ -27,7 +27,7 @@ def alter(engine_module):
                 raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 9 TiB. And so")
         if depth == 6:
             raise ValueError("a planted error")
-        return await advance(engine, assignment, *arguments)
+        return await advance(engine, assignment, *arguments, **keywords)
 
     async def describe(engine):
         return engine_module.DeviceInfo("stand-in")
