@@ -42,7 +42,7 @@ class DataOptions(Settings):
     task: Annotated[str, Lower] = Field(
         "classify",
         title="|".join(TASK_NAMES),
-        description="What the model learns: to label images, or to remove their noise.",
+        description="What the model learns to do.",
     )
     image_size: int | None = Field(None, ge=1, description="Resize images to N x N.")
     limit: int | None = Field(None, ge=1, description="Train on at most N images.")
@@ -130,8 +130,10 @@ class Options(RunOptions):
         description="Epochs of the final model: by default 4 times a trial's, or what --time "
         "leaves. 0 keeps the best trial's weights.",
     )
-    objective: Annotated[Literal["clean", "robust"], Lower] = Field(
-        "clean", description="Clean accuracy, or its mean with accuracy on damaged images."
+    objective: Annotated[str, Lower] = Field(
+        "clean",
+        title="clean|robust",
+        description="Clean accuracy, or its mean with accuracy on damaged images.",
     )
     equal: Annotated[Literal["epochs", "compute"], Lower] = Field(
         "epochs", description="What all trials get the same of."
@@ -155,6 +157,7 @@ class Options(RunOptions):
     def _flags_agree(self) -> Self:
         if self.confirm == 1:
             raise ValueError("--confirm needs 2 seeds or more to tell luck from effect, or 0")
-        if self.objective not in load_spec(self.task).objectives:
-            raise ValueError(f"--task {self.task} has no --objective {self.objective}")
+        if self.objective not in (known := load_spec(self.task).objectives):
+            rule = f"with --task {self.task} it should be {' or '.join(known)}"
+            raise ValueError(f"--objective is {self.objective!r}, but {rule}")
         return self

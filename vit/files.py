@@ -1,5 +1,6 @@
 """Writes that leave the old file or the new one, and never half of one."""
 
+import glob
 import os
 import stat
 from contextlib import suppress
@@ -22,6 +23,11 @@ def write_whole(path: Path, content: bytes, replace: bool = True) -> None:
             draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def drafts_of(path: Path) -> list[Path]:
+    """What a killed `write_whole` has left."""
+    return list(path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.draft"))
 
 
 def why_unwritable(path: Path, error: OSError) -> str:

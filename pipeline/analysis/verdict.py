@@ -44,9 +44,11 @@ def estimate(dropping: np.ndarray, plain: np.ndarray, one_image: float = 1.0) ->
 
 
 def judge(plan: Plan, folder: Folder, dropping: list[Trial], plain: list[Trial]) -> Verdict:
-    task, arms = plan.task, (dropping, plain)
-    stored = [[_read_scores(folder.of(trial)) for trial in arm] for arm in arms]
-    ours, theirs = ([task.image_scores(scores) for scores in arm] for arm in stored)
+    task = plan.task
+    ours, theirs = (
+        [task.image_scores(_read_scores(folder.of(trial))) for trial in arm]
+        for arm in (dropping, plain)
+    )
     effects = {
         name: estimate(
             np.stack([each[name] for each in ours]),
@@ -64,7 +66,7 @@ def judge(plan: Plan, folder: Folder, dropping: list[Trial], plain: list[Trial])
     )
     setting = f"{params.drop_type}, {dropping[0].history[0].scores['drop_rate']:.0%} of tokens"
     cost_ratio = costs(plan, dropping[0])["train_flops"] / costs(plan, plain[0])["train_flops"]
-    details = [_detail(task.measures[each], effects[each]) for each in sorted(stored[0][0])]
+    details = [_detail(task.measures[each], effects[each]) for each in task.shown_measures()]
     details.append(f"Training cost: {cost_ratio:.2f} times the FLOPs.")
     scored, whole = len(ours[0][name]), plan.data.test
     images = f"{scored:,} of the {whole:,}" if scored < whole else f"all {whole:,}"

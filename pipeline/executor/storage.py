@@ -25,7 +25,7 @@ def require_lasting(out: Path, tracking_uri: str) -> None:
 @contextmanager
 def sentinel(out: Path, run: str) -> Iterator[Path]:
     """A file that only the real `out` holds: a node may have a folder of its own by that name."""
-    for stale in out.glob(".run-*"):
+    for stale in out.glob(".run-" + "[0-9a-f]" * len(run)):
         stale.unlink()
     path = out / f".run-{run}"
     path.touch()

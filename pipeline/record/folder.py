@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -12,7 +13,7 @@ from vit.data.outputs import JOURNAL_FILE
 from vit.data.source import some
 from vit.engine.protocol import CHECKPOINT_FILE, SCORES_FILE
 from vit.errors import InputError
-from vit.files import why_unwritable, write_whole
+from vit.files import drafts_of, why_unwritable, write_whole
 from vit.model_config import MODEL_FILE
 from vit.tensor_files import MISSING_OR_DAMAGED, read_metadata
 
@@ -71,8 +72,8 @@ class Folder:
         if _is_empty_file(self.lock):
             found.remove(self.lock)
         if _is_empty_file(self.journal):  # a start was interrupted before it wrote the plan
-            found -= {self.journal, self.samples, self.hashes, self.init}
-            found -= {*self.path.glob(".*.draft"), *self.path.glob(".run-*")}
+            ours = (self.journal, self.samples, self.hashes, self.init, self.settings)
+            found -= {*ours, *chain.from_iterable(map(drafts_of, ours)), *self.path.glob(".run-*")}
         if found:
             raise InputError(
                 f"{self.shown} holds {some(sorted(path.name for path in found), most=3)}, but no "

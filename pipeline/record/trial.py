@@ -9,6 +9,7 @@ from typing import Literal
 
 from pipeline.record.ledger import FinalRequest
 from vit.params import Params, Settings
+from vit.tasks import load_spec
 from vit.tasks.metric import Scores
 from vit.training.job import Epoch, Job
 
@@ -78,7 +79,8 @@ class Trial:
         """Larger is better. Scores compare only at equal shares; the loss breaks ties."""
         if self.outcome in ("diverged", "failed"):
             return (-1,)
-        return self.share, self.signed_score, -self.latest.scores.get("val_loss", 0)
+        loss = self.latest.scores.get(load_spec(self.job.task).validation_loss, 0)
+        return self.share, self.signed_score, -loss
 
     @property
     def name(self) -> str:

@@ -25,7 +25,7 @@ from search_spaces.space import Values
 from vit.backbone.spec import Backbone, file_hash
 from vit.engine.protocol import CHECKPOINT_FILE, EVALUATION_FILE
 from vit.errors import InputError
-from vit.files import write_whole
+from vit.files import drafts_of, write_whole
 from vit.tasks.spec import Arrays
 from vit.tensor_files import read_arrays_if_whole, read_metadata
 
@@ -74,8 +74,8 @@ class Format1Record(Record):
         if summary := self.summary():
             record.write_summary(summary)
         record.write_locations(self.locations())
-        for pattern in (".*.draft", "trials/*/.*.draft"):  # of an upgrade that was killed
-            for draft in folder.path.glob(pattern):
+        for file in (folder.journal, folder.summary, folder.locations, folder.settings):
+            for draft in drafts_of(file):  # of an upgrade that was killed
                 draft.unlink()
         record.write_plan()
         return record
@@ -99,6 +99,8 @@ class Format1Record(Record):
         if (home / EXAM_FILE).exists() and (evaluation := self.evaluation(trial)):
             write_whole(home / EVALUATION_FILE, save(evaluation))
             (home / EXAM_FILE).unlink()
+        for draft in [*drafts_of(checkpoint), *drafts_of(home / EVALUATION_FILE)]:
+            draft.unlink()
 
     def _logs(self) -> list[Written]:
         """Jobs and origins in their new form, and the notes of the `search` study as a ledger."""

@@ -168,6 +168,9 @@ def test_an_upgrade_overwrites_no_file_of_the_users(tmp_path):
     with pytest.raises(InputError, match=r"locations\.json is not ours"):
         open_record(out).upgraded()
     assert contents(out) == before
+    (out / "locations.json").rename(mine := out / ".thesis.draft")
+    open_record(out).upgraded()
+    assert mine.read_text() == '{"mine": true}'
 
 
 def test_stored_jobs_train_to_the_weights_that_they_had(tmp_path, digits):

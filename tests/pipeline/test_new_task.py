@@ -20,7 +20,8 @@ def test_a_third_task_goes_through_search_report_and_predict(tmp_path, digits):
     shutil.copytree(Path(__file__).with_name("toy_task"), tmp_path / "source/vit/tasks/toy")
     shop = Workshop(tmp_path / "work", SPACE, {"PYTHONPATH": str(tmp_path / "source")})
 
-    output = shop.run("--task", "toy", "--epochs", 9, "--confirm", 2, "--final-epochs", 20)
+    task = ["--task", "toy", "--objective", "own"]
+    output = shop.run(*task, "--epochs", 9, "--confirm", 2, "--final-epochs", 20)
     best, baseline = shop.summary["best"], shop.summary["data"]["baseline"]
     assert (best["objective"], best["params"]["lr"]) == ("val_mae", 2e-2)  # lower is better
     assert best["test"]["test_mae"] < baseline / 2

@@ -39,7 +39,7 @@ class Remark(NamedTuple):
 
 class TaskSpec(ABC):
     needs_labels: ClassVar[bool]
-    objectives: ClassVar[Mapping[str, Objective]]  # by the word after --objective
+    objectives: ClassVar[Mapping[str, Objective]]  # by --objective, whose default is `clean`
     test_metric: ClassVar[Metric]
     measures: ClassVar[Mapping[str, Metric]]  # scores of one test image, which a verdict compares
     validation_loss: ClassVar[str] = "val_loss"  # the score that shows a model to have diverged
@@ -70,6 +70,10 @@ class TaskSpec(ABC):
     def image_scores(self, stored: Arrays) -> Arrays:
         """Every one of `measures`, from what `Task.score_images` gave."""
         return stored
+
+    def shown_measures(self) -> list[str]:
+        """Those that get a line below the verdict."""
+        return list(self.measures)
 
     def errors(self, scores: Scores) -> list[float]:
         """From validation scores, each kind of error by which one recipe can harm a model."""

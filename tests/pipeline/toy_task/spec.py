@@ -13,7 +13,9 @@ def error(name, title):
 
 class ToySpec(TaskSpec):
     needs_labels = True
-    objectives: ClassVar = {"clean": Objective(error("val_mae", "validation distance"), "mae")}
+    objectives: ClassVar = dict.fromkeys(
+        ("clean", "own"), Objective(error("val_mae", "validation distance"), "mae")
+    )
     test_metric = error("test_mae", "test distance")
     measures: ClassVar = {"mae": error("mae", "test distance")}
     validation_loss = "val_mae"
@@ -23,6 +25,9 @@ class ToySpec(TaskSpec):
 
     def baseline(self, data):
         return float(np.abs(data.labels[data.test] - np.median(data.labels[data.train])).mean())
+
+    def image_scores(self, stored):
+        return {"mae": np.abs(stored["residual"])}
 
     def columns(self, images, predictions, classes):
         return {"number": [f"{number:.4f}" for number in predictions[:, 0]]}

@@ -16,7 +16,7 @@ class Toy(Task):
         return {"val_mae": errors(model, split).mean()}
 
     def score_images(self, model, split):
-        return {"mae": errors(model, split)}
+        return {"residual": split.outputs(model)[:, 0] - split.labels}
 
     def evaluate(self, model, split):
         each = errors(model, split)

@@ -56,6 +56,9 @@ class ClassifySpec(TaskSpec):
     def image_scores(self, stored: Arrays) -> Arrays:
         return stored | {"robust": (stored["clean"] + stored["stressed"]) / 2}
 
+    def shown_measures(self) -> list[str]:
+        return ["clean", "stressed"]
+
     def errors(self, scores: Scores) -> list[float]:
         return [1 - scores.get(name, 0) for name in ("val_acc", "bal_acc")]
 
