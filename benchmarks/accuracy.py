@@ -1,6 +1,6 @@
-"""Test accuracy under --time, with no other flag, beside a published figure.
+"""Test accuracy under --time, with no other flag, as the mean of several seeds.
 
-python -m benchmarks.accuracy --data PATH --time 2m [--published PERCENT]
+python -m benchmarks.accuracy --data PATH --time 2m [--seeds 3] [--limit N] [--published PERCENT]
 """
 
 import argparse
@@ -10,22 +10,37 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import fmean
 
 from benchmarks.reporting import print_table
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True)
-    parser.add_argument("--time", required=True)
-    parser.add_argument("--published", type=float, help="In percent.")
-    flags = parser.parse_args()
+
+def measure(flags: list[str], seed: int) -> tuple[float, float]:
+    """A new search's test accuracy, and its seconds from launch to exit."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "pipeline.search", "--data", flags.data]
-        command += ["--time", flags.time, "--out", f"{folder}/out"]
+        command = [sys.executable, "-m", "pipeline.search", *flags, "--seed", str(seed)]
+        command += ["--out", f"{folder}/out", "--tracking-uri", f"sqlite:///{folder}/mlflow.db"]
         start = time.perf_counter()
-        subprocess.run([*command, "--tracking-uri", f"sqlite:///{folder}/mlflow.db"], check=True)
+        subprocess.run(command, check=True)
         seconds = time.perf_counter() - start
-        best = json.loads(Path(folder, "out/summary.json").read_text())["best"]
-    header = ["--time", "took, s", "final epochs", "test accuracy", "published"]
-    row = [flags.time, f"{seconds:.0f}", best["epochs"], f"{best['test_acc']:.2%}", flags.published]
-    print_table(header, [row])
+        return json.loads(Path(folder, "out/summary.json").read_text())["best"]["test_acc"], seconds
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        allow_abbrev=False, description=__doc__, epilog="Other flags go to the search."
+    )
+    parser.add_argument("--time", required=True)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--published", type=float, help="In percent.")
+    own, others = parser.parse_known_args()
+    runs = [measure([*others, "--time", own.time], seed) for seed in range(own.seeds)]
+    scores, seconds = zip(*runs, strict=True)
+    row = {
+        "--time": own.time,
+        "took, s": ", ".join(f"{each:.0f}" for each in seconds),
+        "test accuracy": ", ".join(f"{each:.2%}" for each in scores),
+        "mean": f"{fmean(scores):.2%}",
+        "published": own.published or "",
+    }
+    print_table(list(row), [list(row.values())])

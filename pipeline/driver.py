@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.analysis.report import write_report
@@ -10,10 +11,11 @@ from pipeline.analysis.verdict import judge
 from pipeline.executor.interface import Executor
 from pipeline.executor.ray_executor import RayExecutor
 from pipeline.executor.storage import require_lasting
-from pipeline.inputs.loading import Inputs, RequestFor, read_inputs
+from pipeline.inputs.loading import Inherit, Inputs, read_inputs
 from pipeline.options import DataOptions, Options
-from pipeline.planning.budget import Budget, Limits
+from pipeline.planning.budget import Budget
 from pipeline.planning.devices import Devices
+from pipeline.planning.limits import Limits
 from pipeline.planning.planner import REGIMES, Problem, Throughput, make_plan
 from pipeline.record import results
 from pipeline.record.journal import open_journal
@@ -22,8 +24,9 @@ from pipeline.record.plan import Plan
 from pipeline.record.record import Record
 from pipeline.record.summary import Summary, Tracking
 from pipeline.record.trial import Trial
-from pipeline.stages.confirm import Pair, confirm
+from pipeline.stages.confirm import Pair, confirm, seeds_of
 from pipeline.stages.final import final, final_alone
+from pipeline.stages.probe import probe
 from pipeline.stages.search import search
 from pipeline.stages.session import Session, Stopwatch
 from pipeline.system.machine import has_gpu, require_address_space
@@ -34,12 +37,17 @@ from pipeline.terminal.streams import readers_optional
 from pipeline.tracking.checks import check_store
 from pipeline.tracking.tracker import Tracker
 from pipeline.uris import chosen_experiment, chosen_uri, without_credentials
+from search_spaces.schema import Request
 
 TRACKER_PATIENCE = 7.0  # seconds, once a signal has come
 
 
 def drive(
-    options: Options, request_for: RequestFor, launched: float, init: Path | None = None
+    options: Options,
+    request: Request,
+    launched: float,
+    inherit: Inherit | None = None,
+    init: Path | None = None,
 ) -> Summary | None:
     """`launched` is by the monotonic clock. `init` is a saved model that trials start from."""
     with readers_optional(), Signals() as signals, ExitStack() as stack:
@@ -47,11 +55,12 @@ def drive(
         if not options.dry_run:
             require_address_space()
             check_store(uri)
-        inputs = read_inputs(options, request_for, init)
+        inputs = read_inputs(options, request, inherit, init, display.say)
         display.say(*texts.about_data(inputs.data))
         folder, stored = inputs.folder, inputs.record()
         # A draft checks the space against the data before Ray starts.
         draft = stored.plan if stored else make_plan(inputs.problem, Devices(gpu=has_gpu()))
+        display.say(*texts.about_fallback(draft))
         if options.dry_run:
             display.say(*texts.about_plan(draft, folder), *texts.dry_run(draft, options))
             return None
@@ -64,33 +73,44 @@ def drive(
         )
         record, session = _open_session(inputs, executor, display, launched)
         with _tracked(options, record, session, signals) as tracker:
-            if session.plan.validates:
-                winner, pair = confirm(session, search(session))
-                model = final(session, winner)
-            else:
-                winner = model = final_alone(session)
-                pair = None
+            winner, pair, model = _run_stages(session)
             summary = tracker.result = _write_results(record, session, winner, pair, model)
         return _conclude(record, session, summary, tracker)
+
+
+def _run_stages(session: Session) -> tuple[Trial, Pair | None, Trial]:
+    """The winner, the verdict's pair, and the trial whose weights are the result."""
+    if not session.plan.validates:
+        model = final_alone(session)
+        return model, None, model
+    probed = probe(session) if session.plan.backbones else None
+    if probed and not probed.tuning:
+        return probed.best, None, final(session, probed.best)
+    if probed and probed.tuning:
+        session = replace(session, plan=probed.tuning)
+    winner, pair = confirm(session, search(session))
+    if probed and session.plan.space.varied and probed.is_better_than(seeds_of(winner, pair)):
+        winner = probed.best
+    return winner, pair, final(session, winner)
 
 
 def _open_session(
     inputs: Inputs, executor: RayExecutor, display: Display, launched: float
 ) -> tuple[Record, Session]:
     """Under the folder's lock."""
-    folder, problem, start = inputs.folder, inputs.problem, inputs.start
+    folder, problem = inputs.folder, inputs.problem
     record = stored.upgraded() if (stored := inputs.record()) else None
     journal = open_journal(folder.journal, writable=True)
     regime = REGIMES[record.plan.regime] if record else problem.regime
     budget = Budget.at_launch(
-        Limits.of(problem.options), regime.choosing_share, journal.ledger, journal.trials("final")
+        Limits.of(problem.options), regime, journal.ledger, journal.trials("final")
     )
     stopwatch = Stopwatch(budget, launched, journal)
     if not record:
         plan = _measured_plan(problem, executor, stopwatch)
-        record = Record.create(folder, plan, inputs.data, start.seen if start else None)
-    if start:
-        record.write_backbone(start.file)
+        record = Record.create(folder, plan, inputs.data, inputs.seen)
+    for backbone, source in inputs.sources.items():
+        record.write_backbone(backbone, source.content())
     executor.expect(record.plan)
     display.say(*texts.about_plan(record.plan, folder))
     display.follow(record.plan, journal, lambda: stopwatch.budget().left)
@@ -101,7 +121,7 @@ def _measured_plan(problem: Problem, executor: Executor, stopwatch: Stopwatch) -
     """On the devices that there are, and at the speed that they have."""
     devices = executor.devices()
     plan, budget = make_plan(problem, devices), stopwatch.budget()
-    if not budget.is_timed:
+    if not budget.is_timed or plan.backbones:  # whose probes measure the speed
         return plan
     speed = executor.throughput(plan.first_job.replace(threads=1), budget.timing_seconds)
     return make_plan(problem, devices, Throughput(speed, budget.training_seconds))
@@ -134,8 +154,7 @@ def _write_results(
 ) -> Summary:
     folder, plan = session.folder, session.plan
     verdict = judge(plan, folder, pair.dropping, pair.plain) if pair else None
-    seeds = (pair and pair.arm_of(winner)) or [winner]
-    best = results.write_best(folder, winner, seeds, model)
+    best = results.write_best(folder, winner, seeds_of(winner, pair), model)
     summary = Summary(best=best, data=plan.data, verdict=verdict)
     record.write_summary(summary)
     write_report(record, session.journal.trials(), summary, folder.report)

@@ -113,10 +113,15 @@ class Options(RunOptions):
     space: str = Field(
         "default",
         title="NAME|FILE",
-        description="What may vary: a preset, such as default or full, or a YAML file.",
+        description="What may vary: a preset, such as finetune or scratch, or a YAML file.",
+    )
+    backbone: str | None = Field(
+        None,
+        title="NAME|PATH",
+        description="Weights to start from: a timm ViT, a safetensors file or a search's folder.",
     )
     trials: int | None = Field(
-        None, ge=1, description="Trials in all. Without --time, 24 on a GPU and 12 on a CPU."
+        None, ge=1, description="Trials in all. Without --time, 24 on a GPU and 8 or 12 on a CPU."
     )
     time: Annotated[float | None, BeforeValidator(parse_duration)] = Field(
         None, title="10m", gt=0, description="Time for the whole command: 90s, 10m, 1h30m."
@@ -127,7 +132,7 @@ class Options(RunOptions):
     final_epochs: int | None = Field(
         None,
         ge=0,
-        description="Epochs of the final model: by default 4 times a trial's, or what --time "
+        description="Epochs of the final model: by default more than a trial's, or what --time "
         "leaves. 0 keeps the best trial's weights.",
     )
     objective: Annotated[str, Lower] = Field(

@@ -21,8 +21,7 @@ def search(options: Options) -> "Summary | None":
     from pipeline.driver import drive  # late: --help and bad flags answer at once
     from search_spaces import read_space
 
-    request = read_space(options.space)
-    return drive(options, lambda _: request, launched)
+    return drive(options, read_space(options.space), launched)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ def train(options: Options) -> "Summary | None":
     from pipeline.record.folder import Folder
     from pipeline.record.opening import record_to_resume
     from search_spaces import read_space
+    from search_spaces.dimensions import Choice
 
     file = (
         find_model(options.params).with_name("params.yaml")
@@ -51,6 +52,8 @@ def train(options: Options) -> "Summary | None":
         if isinstance(entry, str) or entry.varies:
             raise InputError(f"{file}: {name} must be one value. pipeline.search tries several.")
     init = find_model(options.init) if options.init else None
+    if init:  # its backbone decides the regime and the images' size
+        request = {"backbone": Choice(values=(ModelConfig.read(init).params.backbone,))} | request
     given = options.model_dump(exclude={"params", "init"}, exclude_unset=True)
     parent = Parent.of(file)
     settings = (parent.flags("data" in given) if parent else {}) | given
@@ -62,12 +65,12 @@ def train(options: Options) -> "Summary | None":
     )
     stored = record_to_resume(Folder(settings["out"]))
 
-    def request_for(data: "Dataset") -> "Request":
-        goes_on_whole = stored and stored.plan.request.keys() >= request.keys()
+    def inherit(request: "Request", data: "Dataset") -> "Request":
+        goes_on_whole = stored and stored.plan.request.keys() >= {"flip", "dim"}
         own = request if goes_on_whole or not parent else parent.request_for(request, search, data)
         return _with_shape_of(own, init) if init else own
 
-    return drive(search, request_for, launched, init)
+    return drive(search, request, launched, inherit, init)
 
 
 def _folder_name(search: flags.RunOptions, has_init: bool) -> str:

@@ -1,8 +1,23 @@
 """Numbers and names as the terminal, the report and MLflow all put them."""
 
+import math
+import re
+
 
 def duration(seconds: float) -> str:
     return f"{int(seconds // 60)}:{int(seconds % 60):02}"
+
+
+def about(seconds: float) -> str:
+    """Rounded up, and as --time takes it."""
+    return f"about {math.ceil(seconds / 60)}m"
+
+
+def short_name(backbone: str) -> str:
+    """Such as `small_dinov2`, for a table."""
+    return re.sub(
+        r"^vit_|_patch\d+|_\d{3}$", "", backbone.rstrip("/").rpartition("/")[2].partition(".")[0]
+    )
 
 
 def counted(count: int, noun: str) -> str:

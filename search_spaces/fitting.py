@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from search_spaces.dimensions import Choice, Dimension, Value
 from search_spaces.schema import Request
-from search_spaces.space import Space
+from search_spaces.space import Space, Values
 from vit.errors import InputError
 from vit.shapes import Shape
 
@@ -26,7 +26,11 @@ def patch_sizes_near(shape: Shape, tokens: int) -> list[int]:
 
 
 def fit_space(
-    request: Request, shape: Shape, defaults: dict[str, Value], auto_tokens: Sequence[int]
+    request: Request,
+    shape: Shape,
+    defaults: dict[str, Value],
+    auto_tokens: Sequence[int],
+    implied: dict[str, Values] | None = None,
 ) -> Space:
     """`defaults` fill what the space leaves out. `patch_size: auto` aims at `auto_tokens`."""
     counts = tokens_by_patch_size(shape)
@@ -42,7 +46,7 @@ def fit_space(
         name: Choice(values=tuple(automatic[name])) if isinstance(entry, str) else entry
         for name, entry in request.items()
     }
-    space = Space(dimensions=dimensions, defaults=defaults, shape=shape)
+    space = Space(dimensions=dimensions, defaults=defaults, shape=shape, implied=implied or {})
     _check_patch_sizes(space, counts)
     for dim in space.values_of("dim"):
         for heads in space.values_of("heads") if "heads" in dimensions else ():

@@ -10,9 +10,10 @@ from pydantic import Field, TypeAdapter, ValidationError
 from search_spaces.dimensions import Choice, Dimension, Range
 from search_spaces.yaml_file import did_you_mean, read_mapping
 from vit.errors import InputError
-from vit.params import DROP_DETAILS, Params
+from vit.params import DROP_DETAILS, NO_BACKBONE, Params
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+PRESETS["default"] = PRESETS["scratch"]  # unless a search finds that its data suits a backbone
 FITTED_TO_DATA = ("patch_size", "min_keep")  # these may say `auto`
 
 Request = dict[str, Dimension | Literal["auto"]]  # a space as written, before it meets the data
@@ -81,6 +82,8 @@ def _range(name: str, entry: dict[str, Any]) -> Dimension:
 
 def _value(name: str, text: Any) -> Any:
     field = Params.model_fields[name]
+    if field.annotation is str and isinstance(text, str):  # a name or a path keeps its letter case
+        return "none" if text.strip().lower() in ("none", "null", "~") else text.strip()
     kind = Annotated[field.annotation, *field.metadata, None]  # type: ignore[name-defined]
     return _parse(name, kind, text)
 
@@ -97,3 +100,11 @@ def _parse(name: str, kind: Any, text: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         raise InputError(f"{name} is {text!r}, but it should be a finite number.")
     return value
+
+
+def backbones_in(request: Request) -> list[str]:
+    entry = request.get("backbone")
+    names = [str(name) for name in entry.values] if isinstance(entry, Choice) else []
+    if NO_BACKBONE in names and len(names) > 1:
+        raise InputError("A search is from scratch or from backbones. Take `none` off the list.")
+    return [name for name in names if name != NO_BACKBONE]

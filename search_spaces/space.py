@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from search_spaces.dimensions import Dimension, Suggester, Value
 from vit.params import DROP_DETAILS, Dropping, Params, Settings
@@ -21,6 +22,8 @@ class Space(Settings):
     dimensions: dict[str, Dimension]
     defaults: Values  # for what `dimensions` leaves out, before `Params`' own
     shape: Shape
+    # What each backbone fixes. Its depth is the most that a model can have.
+    implied: dict[str, Values] = Field(default_factory=dict)
 
     @property
     def varied(self) -> list[str]:
@@ -42,7 +45,12 @@ class Space(Settings):
 
     def params(self, values: Mapping[str, Value]) -> Params:
         """Settings under which no token can go are recorded as what they are: no dropping."""
-        params = Params.model_validate({**self.defaults, **values})
+        settings = {**self.defaults, **values}
+        if implied := self.implied.get(str(settings.get("backbone"))):
+            depth = min(int(settings["depth"]), int(implied["depth"]))
+            tuned = min(int(settings["tuned_blocks"]), depth)
+            settings |= implied | {"depth": depth, "tuned_blocks": tuned}
+        params = Params.model_validate(settings)
         if params.expected_drops(math.prod(params.grid(self.shape))):
             return params
         return params.replace(**Dropping(drop_prob=0).model_dump())
@@ -64,10 +72,11 @@ class Space(Settings):
             )
         return values
 
-    def smallest(self) -> Values:
-        """The point with about the fewest weights and FLOPs."""
+    def smallest(self) -> list[Values]:
+        """The point with about the fewest weights and FLOPs, for each backbone."""
         least: Values = {"depth": 0, "dim": 0, "mlp_ratio": 0, "patch_overlap": 0}
-        return self.nearest(least | {"patch_size": 256})
+        least["patch_size"] = 256
+        return [self.nearest(least | {"backbone": name}) for name in self.values_of("backbone")]
 
     def shuffled(self, rng: random.Random) -> Iterator[Values]:
         """Every point in random order or, if there are too many, a large random sample."""

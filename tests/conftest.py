@@ -25,6 +25,8 @@ def pytest_collection_modifyitems(items):
 def private_cache():
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", folder)
+        patch.setenv("HF_HUB_CACHE", f"{folder}/huggingface")
+        patch.setenv("HF_HUB_OFFLINE", "1")  # but for the one test that downloads
         yield
 
 
@@ -33,3 +35,11 @@ def digits(private_cache):
     from vit.data import load
 
     return load("digits")
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """The file of a small timm ViT with random weights."""
+    from tests.vit.timm_models import save_timm, tiny_timm
+
+    return save_timm(tiny_timm(), tmp_path_factory.mktemp("backbone"))

@@ -22,7 +22,8 @@ def settings_table():
             for key, sign in SIGNS.items()
             if hasattr(rule, key)
         ]
-        values = ", ".join(rules or get_args(field.annotation) or ["true", "false"])
+        others = ["any text"] if field.annotation is str else ["true", "false"]
+        values = ", ".join(rules or get_args(field.annotation) or others)
         lines.append(f"| `{name}` | {default} | {values} | {field.description} |")
     return "\n".join(lines)
 

@@ -30,24 +30,31 @@ def cost_of(params: Params, shape: Shape, head: Head) -> Cost:
     block = sum(layer.weights for layer in (layout.qkv, *after_attention))
     weights = layout.embed.weights + depth * block + layout.head.weights + vectors * dim
 
-    def after_embedding(kept: int) -> int:
+    def top_blocks(count: int, kept: int) -> int:
+        """The FLOPs of the top `count` blocks and the head, on `kept` patches."""
         tokens = kept + class_tokens
-        queries = (depth - 1) * tokens + (class_tokens or tokens)  # the last block serves the head
+        last_queries = class_tokens if class_tokens and params.pool == "cls" else tokens
+        queries = (count - 1) * tokens + last_queries if count else 0
         each_query = 4 * tokens * dim + sum(layer.flops for layer in after_attention)
         outputs = (kept if head.dense else 1) * layout.head.flops
-        return depth * tokens * layout.qkv.flops + queries * each_query + outputs
+        return count * tokens * layout.qkv.flops + queries * each_query + outputs
 
-    embedding, whole = patches * layout.embed.flops, after_embedding(patches)
+    def training(kept: int) -> int:
+        """The backward pass costs twice the forward one, in what trains."""
+        return top_blocks(depth, kept) + 2 * top_blocks(depth - params.frozen_blocks, kept)
+
+    embedding, whole = patches * layout.embed.flops, training(patches)
     removed = round(params.expected_drops(patches)) if params.drop_type == "remove" else 0
-    trained = whole + params.drop_until * (after_embedding(patches - removed) - whole)
+    trained = whole + params.drop_until * (training(patches - removed) - whole)
+    trained += embedding if params.frozen_blocks else 2 * embedding  # pixels need no gradient
 
     activations = (patches + class_tokens) * (depth + 2) * (14 * dim + 4 * layout.up.outputs)
     return Cost(
         tokens=patches,
         attention_pairs=patches**2,
         weights=weights,
-        flops=embedding + whole,
-        train_flops=round(2 * embedding + 3 * trained),  # pixels need no gradient
+        flops=embedding + top_blocks(depth, patches),
+        train_flops=round(trained),
         train_bytes=40 * weights + 2 * params.batch_size * (activations + 16 * math.prod(shape)),
         attention_bytes=8 * params.batch_size * (depth + 1) * params.heads * patches**2,
     )

@@ -38,7 +38,8 @@ class Layout:
     def of(cls, params: Params, shape: Shape, head: Head) -> "Layout":
         (rows, columns), dim = params.grid(shape), params.dim
         positions = {"learned": rows * columns, "row_col": rows + columns}
-        has_class_token = params.pool == "cls" and not head.dense
+        has_class_token = params.pool != "mean" and not head.dense
+        features = 2 * dim if has_class_token and params.pool == "both" else dim
         return cls(
             grid=(rows, columns),
             embed=LinearSize(params.window**2 * shape[2], dim),
@@ -49,7 +50,7 @@ class Layout:
             proj=LinearSize(dim, dim),
             up=LinearSize(dim, params.mlp_ratio * dim),
             down=LinearSize(params.mlp_ratio * dim, dim),
-            head=LinearSize(dim, head.outputs * (params.patch_size**2 if head.dense else 1)),
+            head=LinearSize(features, head.outputs * (params.patch_size**2 if head.dense else 1)),
         )
 
     @property

@@ -1,6 +1,6 @@
 """A pre-norm Vision Transformer, written once against `vit.ops`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import torch
@@ -13,6 +13,7 @@ from vit.ops.plain import linear
 from vit.params import Params
 from vit.patches import patchify, unpatchify
 from vit.positions import Positions
+from vit.preprocess import resize
 from vit.shapes import Head, Shape
 from vit.token_drop import TokenDrop
 
@@ -49,6 +50,18 @@ class Block(nn.Module):
         # (hidden, dim) like `up`, so that Muon and the kernels treat the two alike
         self.down_weight = nn.Parameter(down.weight.detach().T.contiguous())
         self.down_bias = down.bias
+        # A backbone's LayerScale, while this block trains. Adam and Muon ignore scale, so folding
+        # it into the weights would change their rates.
+        self.proj_scale: Tensor | None = None
+        self.down_scale: Tensor | None = None
+
+    def scaled_proj(self) -> tuple[Tensor, Tensor]:
+        weight, bias, scale = self.proj.weight, self.proj.bias, self.proj_scale
+        return (weight, bias) if scale is None else (weight * scale[:, None], bias * scale)
+
+    def scaled_down(self) -> tuple[Tensor, Tensor]:
+        weight, bias, scale = self.down_weight, self.down_bias, self.down_scale
+        return (weight, bias) if scale is None else (weight * scale, bias * scale)
 
 
 class ViT(nn.Module):
@@ -80,17 +93,33 @@ class ViT(nn.Module):
         self.blocks = cast(Sequence[Block], nn.ModuleList(blocks))
         self.norm = nn.LayerNorm(dim)
         self.head = Linear(layout.head, EDGE_GAIN, generator)
+        self.centre: Tensor | None = None  # of the features, while a probe's head trains on
 
     def forward(self, images: Tensor) -> Tensor:
         tokens, _ = self.encode(images)
         if self.is_dense:
             return unpatchify(self.head(tokens), self.params.patch_size, self.grid)
-        return self.head(tokens.mean(1))
+        return self.head(self._pool(tokens).to(self.head.weight.dtype))
 
-    def encode(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
+    def features_by_depth(self, images: Tensor) -> Tensor:
+        """(B, depth, features): what the head would read if the model ended after each block."""
+        features: list[Tensor] = []
+
+        def tap(x: Tensor) -> None:
+            _, normed = self.ops.add_norm(x, None, None, None, self.norm.weight, self.norm.bias)
+            features.append(self._pool(normed))
+
+        self.encode(images, tap)
+        return torch.stack(features, dim=1)
+
+    def encode(
+        self, images: Tensor, after_block: Callable[[Tensor], None] | None = None
+    ) -> tuple[Tensor, Tensor | None]:
         """The tokens (B, T, dim) that the head reads and, under `remove`, which patch each was."""
-        params, ops = self.params, self.ops
-        patches = patchify(images, params.patch_size, params.patch_overlap)
+        params, ops, side = self.params, self.ops, self.params.embedded_patch
+        if side != params.patch_size:
+            images = resize(images, (side * self.grid[0], side * self.grid[1]))
+        patches = patchify(images, side, params.patch_overlap)
         patches = patches.to(self.embed.weight.dtype)
         x, kept = self.token_drop(patches, self.embed, self.positions, self.generator)
         if self.class_token is not None:
@@ -101,7 +130,7 @@ class ViT(nn.Module):
         norms = [*(block.attn_norm for block in self.blocks), self.norm]
         x, normed = ops.add_norm(x, None, None, None, norms[0].weight, norms[0].bias)
         for index, block in enumerate(self.blocks):
-            if self.class_token is not None and block is self.blocks[-1]:
+            if self.class_token is not None and params.pool == "cls" and block is self.blocks[-1]:
                 x = x[:, :1]  # the head reads nothing else
             batch, queries, tokens = len(x), x.shape[1], normed.shape[1]
             mask = self._dropout_mask(
@@ -110,11 +139,31 @@ class ViT(nn.Module):
             mixed = ops.attend(
                 normed, block.qkv.weight, block.qkv.bias, params.heads, queries, mask
             )
-            branch = linear(mixed, block.proj.weight)
-            x, normed = self._join(x, branch, block.proj.bias, block.mlp_norm, index)
-            branch = ops.mlp(normed, block.up.weight, block.up.bias, block.down_weight)
-            x, normed = self._join(x, branch, block.down_bias, norms[index + 1], index)
+            proj, bias = block.scaled_proj()
+            x, normed = self._join(x, linear(mixed, proj), bias, block.mlp_norm, index)
+            down, bias = block.scaled_down()
+            branch = ops.mlp(normed, block.up.weight, block.up.bias, down)
+            x, normed = self._join(x, branch, bias, norms[index + 1], index)
+            if after_block:
+                after_block(x)
         return normed, kept
+
+    def layer_of(self, parameter_name: str) -> int:
+        """0 for the embedding, 1 for the first block, and `depth` + 1 for what follows the last."""
+        part, _, rest = parameter_name.partition(".")
+        if part == "blocks":
+            return 1 + int(rest.partition(".")[0])
+        return len(self.blocks) + 1 if part in ("norm", "head") else 0
+
+    def _pool(self, tokens: Tensor) -> Tensor:
+        match self.params.pool:
+            case "mean":
+                features = tokens.mean(1)
+            case "cls":
+                features = tokens[:, 0]
+            case "both":
+                features = torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=1)
+        return features if self.centre is None else features - self.centre
 
     def _join(
         self, x: Tensor, branch: Tensor, bias: Tensor, norm: nn.LayerNorm, index: int

@@ -24,6 +24,8 @@ class ModelConfig(Settings):
     # A model's file travels without its folder, so no upgrade reaches one that names no task.
     task: str = Field(default_factory=lambda known: "classify" if known["classes"] else "denoise")
 
+    is_whole: bool = True  # if not, its file holds only what trained, and its backbone the rest
+
     @classmethod
     def read(cls, path: Path | str) -> Self:
         try:

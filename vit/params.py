@@ -21,10 +21,19 @@ def _default_heads(values: dict[str, Any]) -> int:
     return next((dim // size for size in (64, 32, 16) if dim % size == 0 and dim > size), 1)
 
 
+NO_BACKBONE = "none"
+
+
 class Architecture(Settings):
+    backbone: str = Field(
+        NO_BACKBONE, description="Pretrained weights: a timm name, a file or a search's folder."
+    )
     patch_size: int = Field(4, ge=1, le=256, description="Side of a patch, in pixels.")
     patch_overlap: int = Field(
         0, ge=0, le=64, description="Pixels on each side that a patch shares with its neighbours."
+    )
+    native_patch: int = Field(
+        0, ge=0, le=256, description="Side to which each patch is resized; 0 leaves it as it is."
     )
     depth: int = Field(6, ge=1, le=64, description="Transformer blocks.")
     dim: int = Field(192, ge=8, le=2048, multiple_of=8, description="Width of a token.")
@@ -34,8 +43,8 @@ class Architecture(Settings):
         description="Attention heads. By default two or more, of size 64, 32 or 16.",
     )
     mlp_ratio: int = Field(4, ge=1, le=16, description="Width of the MLP, as a multiple of `dim`.")
-    pool: Literal["mean", "cls"] = Field(
-        "mean", description="Classify the mean of the tokens, or a class token."
+    pool: Literal["mean", "cls", "both"] = Field(
+        "mean", description="What the head reads: the tokens' mean, a class token, or both."
     )
     positions: Literal["learned", "row_col", "sincos", "none"] = Field(
         "learned",
@@ -56,9 +65,14 @@ class Architecture(Settings):
         return self
 
     @property
+    def embedded_patch(self) -> int:
+        """The side of a patch, once it is resized."""
+        return self.native_patch or self.patch_size
+
+    @property
     def window(self) -> int:
         """The side of what one token sees."""
-        return self.patch_size + 2 * self.patch_overlap
+        return self.embedded_patch + 2 * self.patch_overlap
 
     def grid(self, shape: Shape) -> tuple[int, int]:
         """Rows and columns of patches."""
@@ -134,6 +148,16 @@ class Recipe(Settings):
         gt=0,
         description="Peak rate: 3e-3 for Muon (and half of it for the rest), or 1e-3 for AdamW.",
     )
+    momentum: float = Field(0.95, ge=0, lt=1, description="Muon's momentum.")
+    tuned_blocks: int = Field(
+        64,
+        ge=0,
+        le=64,
+        description="Blocks that train, from the top. With all, the embedding does.",
+    )
+    layer_decay: float = Field(
+        1.0, gt=0, le=1, description="Each block's rate, as a share of the one above it."
+    )
     weight_decay: float = Field(0.3, ge=0, description="Decoupled decay of the blocks' matrices.")
     schedule: Literal["linear", "constant"] = Field(
         "linear", description="A 5% warm-up and then decay to zero, or one rate throughout."
@@ -151,6 +175,10 @@ class Recipe(Settings):
 
 class Params(Recipe, Dropping, Architecture):
     """One configuration: all that a trial's weights depend on, besides data, length and seed."""
+
+    @property
+    def frozen_blocks(self) -> int:
+        return max(self.depth - self.tuned_blocks, 0)
 
     def in_effect(self) -> dict[str, Any]:
         """All settings but those of a dropping that is off."""

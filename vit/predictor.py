@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from vit.errors import InputError
 from vit.gpu import gpu_fault
 from vit.model import ViT
 from vit.model_config import ModelConfig
@@ -33,7 +34,9 @@ class Predictor(nn.Module):
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Open a `model.safetensors`, such as the one in a search's `best/`."""
-        predictor = cls(ModelConfig.read(path))
+        if not (config := ModelConfig.read(path)).is_whole:
+            raise InputError(f"{path} holds only what its trial trained. Give its search's best/.")
+        predictor = cls(config)
         weights = {name: torch.from_numpy(each) for name, each in read_arrays(path).items()}
         predictor.vit.load_state_dict(weights)
         return predictor.eval()

@@ -1,6 +1,7 @@
 """Between stored images, uint8 (B, H, W, C), and what a model reads."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vit.shapes import Normalisation
@@ -9,6 +10,12 @@ from vit.shapes import Normalisation
 def as_pixels(images: Tensor) -> Tensor:
     """uint8 (B, H, W, C) -> float32 (B, C, H, W) in 0-1"""
     return images.permute(0, 3, 1, 2) / 255
+
+
+def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
+    """(B, C, H, W). Only shrinking needs antialiasing, which is the slower way."""
+    shrinks = size[0] < images.shape[2]
+    return F.interpolate(images, size, mode="bilinear" if shrinks else "bicubic", antialias=shrinks)
 
 
 class Normalise(nn.Module):

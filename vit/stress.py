@@ -1,5 +1,7 @@
 """Fixed damage for evaluation. It depends only on an image's index in its split."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,6 +18,7 @@ class Stress:
         rng = np.random.default_rng(0)
         self.masks = torch.from_numpy(draw_masks(*shape[:2], MASKS, rng)).to(device)
         self.fills = torch.from_numpy(draw_fills(shape, FILLS, rng)).to(device)
+        self.sets = [partial(self._occlude_alike, number) for number in range(len(self.masks))]
 
     def occlude(self, pixels: Tensor, indices: Tensor, which: Tensor) -> Tensor:
         """`pixels` (B, C, H, W) in 0-1, under stress set number `which` (B,)."""
@@ -25,3 +28,6 @@ class Stress:
     def occlude_in_turn(self, pixels: Tensor, indices: Tensor) -> Tensor:
         """Splits run through the classes in turn too: `// 7` keeps the two out of step."""
         return self.occlude(pixels, indices, (indices + indices // 7) % len(self.masks))
+
+    def _occlude_alike(self, number: int, pixels: Tensor, indices: Tensor) -> Tensor:
+        return self.occlude(pixels, indices, torch.full_like(indices, number))

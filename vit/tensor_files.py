@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize, safe_open
 
 MISSING_OR_DAMAGED = (FileNotFoundError, SafetensorError)
+FLOAT_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 
 def read_arrays(path: Path | str, prefix: str = "") -> dict[str, np.ndarray]:
@@ -15,6 +16,20 @@ def read_arrays(path: Path | str, prefix: str = "") -> dict[str, np.ndarray]:
     with _open(Path(path)) as file:
         names = file.keys()
         return {name: file.get_tensor(name) for name in names if name.startswith(prefix)}
+
+
+def read_floats(path: Path) -> dict[str, np.ndarray]:
+    """All that are floats, as float32. NumPy has no bf16, which is the top half of a float32."""
+    arrays = {}
+    for name, tensor in deserialize(path.read_bytes()):
+        if tensor["dtype"] == "BF16":
+            values = (np.frombuffer(tensor["data"], "<u2").astype("<u4") << 16).view("<f4")
+        elif tensor["dtype"] in FLOAT_TYPES:
+            values = np.frombuffer(tensor["data"], FLOAT_TYPES[tensor["dtype"]])
+        else:
+            continue
+        arrays[name] = values.astype(np.float32, copy=False).reshape(tensor["shape"])
+    return arrays
 
 
 def read_arrays_if_whole(path: Path, prefix: str = "") -> dict[str, np.ndarray]:

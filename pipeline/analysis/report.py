@@ -42,6 +42,7 @@ def write_report(record: Record, trials: list[Trial], summary: Summary | None, f
         curves=search_charts.learning_curves(search),
         progress=search_charts.progress(search),
         comparisons=[compare(search, rung) for rung in search.rungs if plan.space.varied],
+        depths=search_charts.depth_charts(search),
         fronts=search_charts.pareto_fronts(search),
         stress=search_charts.stress_charts(search),
         patches=_patches(folder, search),

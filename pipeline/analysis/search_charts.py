@@ -1,5 +1,6 @@
 """How the search went, and what its completed trials trade against each other."""
 
+import html
 from collections.abc import Sequence
 from itertools import accumulate
 from statistics import fmean
@@ -11,6 +12,7 @@ from pipeline.analysis.figures import BLUE, GREY, ORANGE, Figure, axis, dots, fi
 from pipeline.analysis.search_view import SearchView, outcome
 from pipeline.record.results import costs
 from pipeline.record.trial import Trial
+from pipeline.wording import short_name
 from vit.stress_sets import REGIONS, SQUARES
 from vit.tasks.metric import Metric
 
@@ -89,7 +91,7 @@ def pareto_fronts(search: SearchView) -> dict[str, Figure]:
     for title, (name, unit) in prices.items():
         paid = [each[name] for each in spent]
         fronts[title] = front(paid, _cost_axis(unit, paid), -1, plan.metric)
-    if robustness := plan.task.robustness:
+    if (robustness := plan.task.robustness) and robustness.stressed.name in trials[0].scores:
         stressed = robustness.stressed
         x, sign = _scores(trials, stressed.name), int(stressed.signed(1))
         fronts["Robustness"] = front(x, figures.score_axis(stressed), sign, robustness.clean)
@@ -110,6 +112,8 @@ def stress_charts(search: SearchView) -> dict[str, Figure]:
     groups = search.arms or {trial.name: [trial] for trial in search.completed[:2]}
     if not (groups and (robustness := search.plan.task.robustness)):
         return {}
+    if any(robustness.stressed.name not in trials[0].scores for trials in groups.values()):
+        return {}
     curves, bars, names = [], [], {"clean": robustness.clean.name, **robustness.by_set}
     for (name, trials), colour in zip(groups.items(), (ORANGE, BLUE), strict=False):
         mean = {key: fmean(_scores(trials, metric)) for key, metric in names.items()}
@@ -127,11 +131,32 @@ def stress_charts(search: SearchView) -> dict[str, Figure]:
     }
 
 
+def depth_charts(search: SearchView) -> dict[str, Figure]:
+    """A line for each probe, with a point for each depth."""
+    plan, by_depth, by_cost, costs = search.plan, [], [], []
+    for probe in search.probes:
+        params, depths = probe.job.params, probe.job.probe_depths
+        sizes = f"{plan.cost(params).tokens} tokens, {probe.job.epoch_size:,} images"
+        name = f"{short_name(params.backbone)}, {sizes}"
+        scores = [epoch.scores[plan.metric.name] for epoch in probe.history]
+        line = {"name": html.escape(name, quote=False), "y": scores, "mode": "lines+markers"}
+        costs += (flops := [plan.cost(params.replace(depth=depth)).flops for depth in depths])
+        by_depth.append(line | {"x": depths})
+        by_cost.append(line | {"x": flops, "text": [f"depth {depth}" for depth in depths]})
+    if not costs:
+        return {}
+    score = figures.score_axis(plan.metric)
+    return {
+        "Against depth": figure(by_depth, axis("blocks kept", tickformat="d"), score),
+        "Against cost": figure(by_cost, _cost_axis("FLOPs an image", costs), score),
+    }
+
+
 def _scores(trials: list[Trial], name: str) -> list[float]:
     return [trial.scores[name] for trial in trials]
 
 
-def _cost_axis(unit: str, values: list[float]) -> Figure:
+def _cost_axis(unit: str, values: Sequence[float]) -> Figure:
     """Plotly's own ticks on a short log scale run into each other."""
     if max(values) < 3 * min(values):
         return axis(unit, tickformat=".4~s", nticks=5)

@@ -34,6 +34,10 @@ class SearchView:
         return [trial for trial in self.ranked if trial.outcome == "completed"]
 
     @cached_property
+    def probes(self) -> list[Trial]:
+        return [t for t in self.trials if t.stage == "probe" and t.outcome == "completed"]
+
+    @cached_property
     def best(self) -> Trial | None:
         return best_of(self.ranked)
 

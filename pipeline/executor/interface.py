@@ -1,7 +1,6 @@
 """What the stages may ask of whatever runs their trials. No Ray."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Protocol
 
 from pipeline.planning.devices import Devices
@@ -35,6 +34,7 @@ class Supervisor(Protocol):
     """A stage, as an executor sees it. It may raise `OSError` or `SearchFailed` to stop."""
 
     expected_trials: float
+    at_once: float  # the most trials that may run
     threads: int  # of each, on a CPU
 
     def next_request(self) -> TrialRequest | None:
@@ -55,5 +55,5 @@ class Executor(Protocol):
     def run(self, supervisor: Supervisor) -> None:
         """Until its trials have ended. Those that are stopped early leave checkpoints."""
 
-    def evaluate(self, trial_folder: Path) -> Scores:
+    def evaluate(self, assignment: Assignment) -> Scores:
         """Score a completed trial's model on the test split."""

@@ -18,8 +18,10 @@ from pipeline.executor.nodes import Nodes
 from pipeline.executor.worker import NO_MEMORY, EngineConfig, EngineLink, Work, WorkerDied
 from pipeline.options import Options
 from pipeline.planning.devices import Devices
+from pipeline.system.machine import usable_memory
 from pipeline.wording import counted
 from vit.cost import Cost
+from vit.cpu import cpu_has_bf16
 from vit.data import Dataset
 from vit.engine.protocol import DeviceInfo, OutOfMemory
 from vit.engine.sharing import default_lanes
@@ -28,6 +30,7 @@ from vit.training.job import Job
 
 T = TypeVar("T")
 
+PROCESS_BYTES = 400 << 20  # with torch imported
 MOST_THREADS = 8  # a small model gains nothing from more
 
 # Of the object store, that images may take. Larger sets are mapped from their file, which costs one
@@ -38,7 +41,7 @@ PRIVATE_STORE_SHARE, JOINED_STORE_SHARE = 0.25, 0.8
 class DevicePool:
     def __init__(self, nodes: Nodes, config: EngineConfig, scratch: Path, options: Options) -> None:
         self.nodes, self.config, self.scratch = nodes, config, scratch
-        self._private, self._asked_lanes = not options.address, options.lanes
+        self._private, self._most_lanes = not options.address, options.lanes
         self._most_gpus = 0 if self._private else _most_gpus()
         self.gpu, self.lanes, self._description = bool(nodes.total("GPU")), 1, "CPU, float32"
         if not self._private:
@@ -57,19 +60,27 @@ class DevicePool:
         return info.gpu_fault
 
     def choose_lanes(self, job: Job, cost: Cost) -> None:
-        """Decide how many trials like `job` share a GPU. Each core runs one."""
+        """How many trials like `job` share a GPU. Each core runs one, if they fit in memory."""
+        if not self.gpu:
+            self._description = "CPU, bf16" if job.cpu_bf16 and cpu_has_bf16() else "CPU, float32"
+        if not self.gpu and self._private and not self._most_lanes:
+            each = PROCESS_BYTES + 2 * cost.train_bytes + cost.attention_bytes
+            self._most_lanes = max(usable_memory() // each, 1)
         if self.gpu:
             share = self.call(lambda engine: engine.memory_share(job))
-            self.lanes = self._asked_lanes or default_lanes(job.params, cost, share)
+            self.lanes = self._most_lanes or default_lanes(job.params, cost, share)
 
     def devices(self) -> Devices:
         """As they are now. Nodes may come and go."""
         if self.gpu:
             return Devices(gpu=True, count=max(self.nodes.total("GPU"), 1), lanes=self.lanes)
         cores = self.nodes.amounts("CPU").values()
-        count = max(min(sum(cores), self._asked_lanes or sum(cores)), 1)
+        count = max(min(sum(cores), self._most_lanes or sum(cores)), 1)
         return Devices(
-            gpu=False, count=count, threads=min(max(cores, default=1), count, MOST_THREADS)
+            gpu=False,
+            cpu_bf16=cpu_has_bf16(),
+            count=count,
+            threads=min(max(cores, default=1), count, MOST_THREADS),
         )
 
     def capacity(self) -> int:
@@ -78,7 +89,7 @@ class DevicePool:
         if self._most_gpus:  # it doubles, so TPE never proposes far ahead of its results
             waiting = max(min(count, self._most_gpus - count), 0) * self.lanes
         room = max(count * self.lanes + waiting, 1)
-        return room if self.gpu else min(room, self._asked_lanes or room)
+        return room if self.gpu else min(room, self._most_lanes or room)
 
     def resources(self, trials: float, threads: int) -> dict[str, float]:
         """What each of a stage's `trials` reserves. On a GPU it takes no core, or cores would
@@ -98,10 +109,8 @@ class DevicePool:
     def warm_up(self) -> None:
         """The first core that falls idle imports torch, or the test score would wait for that."""
         if self._private and not self._is_warm:
-            self._info, self._is_warm = (
-                self._describe(),
-                True,
-            )  # kept, or Ray would print its errors
+            self._info = self._describe()  # kept, or Ray would print its errors
+            self._is_warm = True
 
     def __str__(self) -> str:
         count = self.devices().count

@@ -15,6 +15,7 @@ from pipeline.planning.devices import Devices
 from pipeline.record.plan import Plan
 from pipeline.system.signals import Signals
 from vit.data import Dataset
+from vit.engine.protocol import Assignment
 from vit.tasks.metric import Scores
 from vit.training.job import Job
 
@@ -48,8 +49,9 @@ class RayExecutor(ExitStack):
     def throughput(self, job: Job, seconds: float) -> float:
         return self._ready_pool().call(lambda engine: engine.throughput(job, seconds))
 
-    def evaluate(self, trial_folder: Path) -> Scores:
-        return self._ready_pool().call(lambda engine: engine.evaluate(trial_folder))
+    def evaluate(self, assignment: Assignment) -> Scores:
+        threads = self.devices().threads if assignment.job.backbone else 1
+        return self._ready_pool().call(lambda engine: engine.evaluate(assignment, threads))
 
     def run(self, supervisor: Supervisor) -> None:
         pool = self._ready_pool()

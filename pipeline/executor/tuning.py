@@ -34,7 +34,9 @@ class TuneBridge:
         self._is_exhausted = False  # the supervisor has no more trials
 
     def tuner(self) -> tune.Tuner:
-        each = self.pool.resources(self.supervisor.expected_trials, self.supervisor.threads)
+        each = self.pool.resources(
+            min(self.supervisor.expected_trials, self.supervisor.at_once), self.supervisor.threads
+        )
         return tune.Tuner(
             tune.with_resources(VitTrial, tune.PlacementGroupFactory([each])),
             tune_config=tune.TuneConfig(
@@ -54,7 +56,7 @@ class TuneBridge:
 
     def suggest(self, tune_id: str) -> dict[str, Any] | str | None:
         """A trial's config, or None to be asked again, or FINISHED."""
-        if self._live and len(self._live) >= self.pool.capacity():
+        if self._live and len(self._live) >= min(self.pool.capacity(), self.supervisor.at_once):
             return None
         self.signals.listen()
         if self.must_stop():

@@ -2,36 +2,57 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from glob import escape
 from pathlib import Path
 
+import numpy as np
+
+from pipeline.inputs.backbones import (
+    Say,
+    available_defaults,
+    finetuning,
+    implied_by,
+    is_default,
+    open_sources,
+    suits_backbone,
+    takes_backbone,
+    with_flag,
+)
 from pipeline.inputs.starting_model import StartingModel
 from pipeline.options import DataOptions, Options
-from pipeline.planning.planner import Problem
+from pipeline.planning.devices import Devices
+from pipeline.planning.finetune import Finetune
+from pipeline.planning.planner import REGIMES, BeyondLimits, Problem, make_plan
+from pipeline.planning.scratch import Scratch
 from pipeline.record.folder import Folder
 from pipeline.record.opening import open_record, record_to_resume
 from pipeline.record.plan import DataFacts
 from pipeline.record.record import Record
 from pipeline.record.trial import ranked
-from search_spaces.schema import Request
+from search_spaces.schema import Request, backbones_in
 from search_spaces.space import Values
+from vit.backbone.hub import Unavailable
+from vit.backbone.source import Source, own_model
+from vit.backbone.spec import Backbone
 from vit.data import Dataset, load
+from vit.data.loading import name_of
 from vit.data.splits import Sampling
 from vit.errors import InputError
 from vit.tasks import load_spec
 
 WARM_STARTS = 4
 
-RequestFor = Callable[[Dataset], Request]  # what `train` inherits depends on its data
+Inherit = Callable[[Request, Dataset], Request]  # what `train` keeps of a request, on its data
 
 
 @dataclass(frozen=True)
 class Inputs:
     folder: Folder
     data: Dataset
-    start: StartingModel | None
     problem: Problem
+    sources: dict[Backbone, Source]  # of the weights that the folder should hold a copy of
+    seen: np.ndarray | None  # hashes of the images that any of them has trained on
 
     def record(self) -> Record | None:
         """Of the search that this command resumes, if it does."""
@@ -39,7 +60,7 @@ class Inputs:
             return None
         asked = self.problem
         differences = record.plan.differences(
-            asked.options, asked.data, asked.request, asked.backbone
+            asked.options, asked.data, asked.request, asked.init, asked.backbones
         )
         if differences:
             listed = "".join(f"\n  {line}" for line in differences)
@@ -49,44 +70,99 @@ class Inputs:
         return record
 
 
-def read_inputs(options: Options, request_for: RequestFor, init: Path | None) -> Inputs:
+def read_inputs(
+    options: Options, request: Request, inherit: Inherit | None, init: Path | None, say: Say
+) -> Inputs:
     """`init` is a saved model that every trial starts from."""
-    if options.out:
-        record_to_resume(Folder(options.out))  # refuses a folder of the user's at once
-    data = load_data(options)
-    folder = Folder(options.out or _default_out(options, data))
-    stored = record.plan if (record := record_to_resume(folder)) else None
-    if stored and stored.sampling != "proportional" and options.limit:
-        data = load_data(options, stored.sampling)
-    request, start = request_for(data), StartingModel.of(init, data) if init else None
-    if start and (not stored or stored.leaves_out_seen):
+    folder = Folder(options.out or _default_out(options))
+    stored = record_to_resume(folder)  # refuses a folder of the user's before the data is read
+
+    def read(request: Request) -> Inputs:
+        return _read(options, folder, stored, with_flag(request, options), inherit, init, say)
+
+    if options.backbone or not is_default(options):
+        return read(request)
+    if stored:  # it goes on as it began
+        return read(finetuning(list(stored.plan.backbones)) if stored.plan.backbones else request)
+    if not suits_backbone(options):
+        return read(request)
+    try:
+        inputs = read(finetuning(available_defaults(say)))
+        make_plan(inputs.problem, Devices(gpu=False))
+        return inputs
+    except BeyondLimits:
+        cause = "No backbone is within --max-params and --max-flops."
+    except Unavailable as error:
+        cause = f"{error} Then search with another --out."
+    inputs = read(request)
+    return replace(inputs, problem=replace(inputs.problem, fallback=cause))
+
+
+def load_data(
+    options: DataOptions, sampling: Sampling = "proportional", for_backbone: bool = False
+) -> Dataset:
+    flags = options.model_dump(include=set(DataOptions.model_fields) - {"data", "task"})
+    labelled = load_spec(options.task).needs_labels
+    return load(
+        options.data, labelled=labelled, sampling=sampling, for_backbone=for_backbone, **flags
+    )
+
+
+def _read(
+    options: Options,
+    folder: Folder,
+    stored: Record | None,
+    request: Request,
+    inherit: Inherit | None,
+    init: Path | None,
+    say: Say,
+) -> Inputs:
+    regime = REGIMES[Finetune.name if backbones_in(request) else Scratch.name]
+    if regime.is_pretrained and not takes_backbone(options.task):
+        raise InputError(f"--task {options.task} cannot start from a backbone.")
+    named = {} if init else open_sources(request, stored, say)
+    data = load_data(
+        options, stored.plan.sampling if stored else "proportional", regime.is_pretrained
+    )
+    request = inherit(request, data) if inherit else request
+
+    backbones = {name: source.backbone(data.shape) for name, source in named.items()}
+    sources = {backbones[name]: source for name, source in named.items()}
+    first = own_model(init).backbone(data.shape, is_init=True) if init else None
+    sources |= {first: own_model(init)} if first and init else {}
+    own = [source.file for source in sources.values() if source.converted is None]
+    start = StartingModel.of(own, data) if own else None
+    if start and (not stored or stored.plan.leaves_out_seen):
         data = start.without_seen(data)
+    validates = not (start and start.has_seen_validation(data))
+    if not (validates or init):
+        raise InputError(
+            "The backbone has trained on these validation images, so they could not choose among "
+            "trials. Give other data, or train it on with python -m pipeline.train --init."
+        )
     problem = Problem(
         options,
         DataFacts.of(data, options.task),
         request,
         warm_starts=_best_settings(options.warm_start) if options.warm_start and not stored else (),
-        backbone=start.backbone if start else None,
-        validates=not (start and start.has_seen_validation(data)),
+        init=first,
+        backbones=backbones,
+        implied={name: implied_by(source) for name, source in named.items()},
+        validates=validates,
+        regime=regime,
     )
-    return Inputs(folder, data, start, problem)
+    return Inputs(folder, data, problem, sources, start.seen if start else None)
 
 
-def load_data(options: DataOptions, sampling: Sampling = "proportional") -> Dataset:
-    flags = options.model_dump(include=set(DataOptions.model_fields) - {"data", "task"})
-    labelled = load_spec(options.task).needs_labels
-    return load(options.data, labelled=labelled, sampling=sampling, **flags)
-
-
-def _default_out(options: Options, data: Dataset) -> Path:
+def _default_out(options: Options) -> Path:
     """It is named after the data. A search that lies inside renamed data keeps its name."""
     space, source = Path(options.space).stem, DataOptions.of(options).data
-    named = Path("runs", f"{data.name}-{space}")
+    named = Path("runs", f"{name_of(options.data)}-{space}")
     for other in () if named.exists() else sorted(named.parent.glob(f"*-{escape(space)}")):
         with suppress(InputError):
             record = open_record(other)
-            is_moved_here = record.locations().data_from(record.folder.path) == source
-            if is_moved_here and record.plan.data.fingerprint == data.fingerprint:
+            was = record.locations()
+            if was.data != source and was.data_from(record.folder.path) == source:
                 return other
     return named
 

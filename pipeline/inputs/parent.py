@@ -12,9 +12,10 @@ from pipeline.record.summary import Best
 from search_spaces.dimensions import Choice
 from search_spaces.schema import FITTED_TO_DATA, Request
 from vit.data import Dataset
-from vit.params import Params
+from vit.params import Dropping
 
 MAY_CHANGE_LABELS = {"flip", "augment"}
+ONLY_IN_A_COPY = {*Dropping.model_fields, *MAY_CHANGE_LABELS, "patch_overlap", "label_smoothing"}
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,8 @@ class Parent:
 
     def _resolved_from_data(self, other: Dataset) -> set[str]:
         plan = self.plan
-        # A request that names every setting is itself some search's params.yaml.
-        request = {} if plan.request.keys() == Params.model_fields.keys() else plan.request
+        # A request that names such minor settings all at once is itself some search's params.yaml.
+        request = {} if plan.request.keys() >= ONLY_IN_A_COPY else plan.request
         named = {name: entry for name, entry in request.items() if not isinstance(entry, str)}
         resolved = {*plan.space.defaults, *MAY_CHANGE_LABELS, *FITTED_TO_DATA} - named.keys()
         resolved |= {name for name in MAY_CHANGE_LABELS & named.keys() if named[name].varies}
@@ -70,6 +71,7 @@ class Parent:
             resolved -= set(FITTED_TO_DATA)
         if plan.max_params or plan.max_flops:
             resolved.discard("dim")
+        resolved -= {"depth", "tuned_blocks", "lr"}  # a backbone's defaults, which no data sets
         if "dim" in resolved and "heads" not in named:
             resolved.add("heads")
         return resolved

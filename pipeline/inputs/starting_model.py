@@ -1,4 +1,4 @@
-"""The saved model of `train --init`. An image that it has trained on cannot score what follows."""
+"""A search's model that another starts from. No image that it has seen may score the new one."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +8,6 @@ import numpy as np
 from pipeline.record.folder import Folder
 from pipeline.record.record import read_hashes
 from pipeline.wording import counted
-from vit.backbone.spec import Backbone
 from vit.data import Dataset
 from vit.data.dataset import Indices
 from vit.engine.protocol import read_history
@@ -18,13 +17,12 @@ from vit.model_config import ModelConfig
 
 @dataclass(frozen=True)
 class StartingModel:
-    file: Path
-    backbone: Backbone
     seen: np.ndarray  # hashes of the images that it has trained on
 
     @classmethod
-    def of(cls, file: Path, data: Dataset) -> "StartingModel":
-        return cls(file, Backbone.of(file, data.shape), _seen_hashes(file, data))
+    def of(cls, files: list[Path], data: Dataset) -> "StartingModel":
+        """Of several, what any has seen."""
+        return cls(np.concatenate([_seen_hashes(file, data) for file in files]))
 
     def has_seen_validation(self, data: Dataset) -> bool:
         """Whether too few validation images are left to go by."""
@@ -36,19 +34,19 @@ class StartingModel:
         notes = list(data.notes)
         if not len(test):
             raise InputError(
-                "The --init model has trained on all of the test images, so nothing could score "
+                "The starting model has trained on all of the test images, so nothing could score "
                 "the new one. Give --data with a test split of other images."
             )
         if self.has_seen_validation(data):
             val = data.val
             notes.append(
-                "The --init model may have trained on the validation images. So they join the "
+                "The starting model may have trained on the validation images. So they join the "
                 "training images, and only the test split is scored."
             )
         for name, kept, given in (("validation", val, data.val), ("test", test, data.test)):
             if count := len(given) - len(kept):
                 images = counted(count, f"{name} image")
-                notes.append(f"Left out {images} that the --init model has trained on.")
+                notes.append(f"Left out {images} that the starting model has trained on.")
         return replace(data, val=val, test=test, notes=tuple(notes))
 
     def _has_seen(self, data: Dataset, rows: Indices) -> np.ndarray:

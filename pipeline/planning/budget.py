@@ -4,43 +4,18 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pipeline.options import Options
 from pipeline.planning.devices import Devices
-from pipeline.record.ledger import FinalRequest, Ledger, SearchLimit, SeedDecision
+from pipeline.planning.limits import SCORING, Limits
+from pipeline.planning.regime import Regime
+from pipeline.record.ledger import FinalRequest, Ledger, ProbeDecision, SearchLimit, SeedDecision
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
 
-SHARE_WITHOUT_FINAL = 0.95  # for search and confirm, under --final-epochs 0
 MOST_CONFIRMING = 0.5  # of what the search leaves
 OVERRUN = 0.15  # of the time, that the search's last trials may borrow from the final stage
-MOST_FINAL_EPOCHS = 1_000  # more add nothing, so the search gets the time instead
 FEWEST_SEEDS = 2  # that can tell luck from effect
-SCORING = 1 / 3  # what scoring an image costs, beside training on it
 STAGE_SECONDS = 2.5  # to start a stage's processes
 CLOSING_SECONDS = 2.0  # to write the results and shut down
-
-
-@dataclass(frozen=True, kw_only=True)
-class Limits:
-    """What a command asks for. None leaves it to us."""
-
-    seconds: float | None = None
-    trials: int | None = None
-    seeds: int = 3
-    final_epochs: int | None = None
-
-    @classmethod
-    def of(cls, options: Options) -> "Limits":
-        return cls(
-            seconds=options.time,
-            trials=options.trials,
-            seeds=options.confirm,
-            final_epochs=options.final_epochs,
-        )
-
-    def choosing_share(self, usual: float) -> float:
-        """Of the time, for the search and confirm stages."""
-        return SHARE_WITHOUT_FINAL if self.final_epochs == 0 else usual
 
 
 class Timings(NamedTuple):
@@ -79,6 +54,7 @@ class Budget:
 
     limits: Limits
     choosing_share: float
+    most_final_passes: int
     ledger: Ledger
     earlier: float = 0  # seconds that earlier runs spent on searching and confirming
     elapsed: float = 0  # in this run
@@ -86,7 +62,7 @@ class Budget:
 
     @classmethod
     def at_launch(
-        cls, limits: Limits, share: float, ledger: Ledger, finals: list[Trial]
+        cls, limits: Limits, regime: Regime, ledger: Ledger, finals: list[Trial]
     ) -> "Budget":
         last = next((trial for trial in reversed(finals) if trial.outcome == "completed"), None)
         reserved = 0.0
@@ -94,7 +70,8 @@ class Budget:
             reserved = last.latest.seconds
         return cls(
             limits=limits,
-            choosing_share=limits.choosing_share(share),
+            choosing_share=limits.choosing_share(regime.choosing_share),
+            most_final_passes=regime.most_final_passes,
             ledger=ledger,
             earlier=ledger.seconds,
             reserved=reserved,
@@ -122,6 +99,14 @@ class Budget:
         """For all stages. A resumed search shares the whole time, and an extended one the rest."""
         seconds = self.left if self.ledger.searched else self.left + self.earlier
         return max(seconds - STAGE_SECONDS - self._later_overhead, seconds / 4, 1)
+
+    # The probe stage
+
+    def settled_probing(self) -> ProbeDecision | None:
+        """One made for as much time or more stands."""
+        seconds = self.limits.seconds or math.inf
+        earlier = (each for each in self.ledger.probing if (each.seconds or math.inf) >= seconds)
+        return next(earlier, None)
 
     # The search stage
 
@@ -160,7 +145,7 @@ class Budget:
         if not self.is_timed:
             return self.limits.seeds
         for decision in self.ledger.seeds:
-            if decision == self.seed_decision(best_trial, decision.granted):
+            if decision.replace(needed=None) == self.seed_decision(best_trial, decision.granted):
                 return decision.granted
         return None
 
@@ -171,6 +156,11 @@ class Budget:
         room = min(share * usable, usable - self.reserved)
         counts = range(self.limits.seeds, FEWEST_SEEDS - 1, -1)
         return next((seeds for seeds in counts if _confirming(seeds, best, devices) <= room), 0)
+
+    def time_for_verdict(self, best: Timings, devices: Devices) -> float:
+        """The least --time that would leave room for the fewest seeds."""
+        confirming = _confirming(FEWEST_SEEDS, best, devices) / MOST_CONFIRMING
+        return self.spent + confirming + best.test_split + self._later_overhead
 
     def seed_decision(self, best_trial: int, granted: int) -> SeedDecision:
         asked, seconds = self.limits.seeds, self.limits.seconds
@@ -200,7 +190,9 @@ class Budget:
 
     @property
     def _most_final_epochs(self) -> int:
-        return MOST_FINAL_EPOCHS if self.limits.final_epochs is None else self.limits.final_epochs
+        return (
+            self.most_final_passes if self.limits.final_epochs is None else self.limits.final_epochs
+        )
 
     @property
     def _later_overhead(self) -> float:

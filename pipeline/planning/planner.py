@@ -1,19 +1,14 @@
 """Derives a search's plan from its data, its devices and its time."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from pipeline.options import DataOptions, Options
 from pipeline.planning.devices import Devices
+from pipeline.planning.finetune import Finetune
 from pipeline.planning.regime import Conditions, Regime
-from pipeline.planning.schedule import (
-    Schedule,
-    fit_schedule,
-    images_a_trial,
-    require_room,
-    rungs_for,
-)
+from pipeline.planning.schedule import Schedule, require_room, rungs_for
 from pipeline.planning.scratch import Scratch
 from pipeline.record.plan import DataFacts, Plan
 from search_spaces.schema import Request
@@ -22,7 +17,11 @@ from vit.backbone.spec import Backbone
 from vit.engine.sharing import default_threads
 from vit.errors import InputError
 
-REGIMES: dict[str, Regime] = {Scratch.name: Scratch()}
+REGIMES: dict[str, Regime] = {Scratch.name: Scratch(), Finetune.name: Finetune()}
+
+
+class BeyondLimits(InputError):
+    """No model of the space is small enough."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +32,12 @@ class Problem:
     data: DataFacts
     request: Request
     warm_starts: tuple[Values, ...] = ()
-    backbone: Backbone | None = None
+    init: Backbone | None = None
+    backbones: dict[str, Backbone] = field(default_factory=dict)
+    implied: dict[str, Values] = field(default_factory=dict)  # the settings that each fixes
     validates: bool = True
     regime: Regime = REGIMES[Scratch.name]
+    fallback: str | None = None
 
 
 class Throughput(NamedTuple):
@@ -48,14 +50,22 @@ class Throughput(NamedTuple):
 def make_plan(problem: Problem, devices: Devices, throughput: Throughput | None = None) -> Plan:
     options, regime = problem.options, problem.regime
     affordable = throughput.images_a_second * throughput.seconds if throughput else math.inf
-    conditions = Conditions(problem.data, devices.gpu, affordable)
-    schedule = _schedule(problem, conditions, devices)
+    conditions = Conditions(problem.data, devices.gpu, affordable, options.time, problem.implied)
+    require_room(options, problem.data, affordable)
+    schedule = (
+        Schedule(options.epochs)
+        if options.epochs
+        else regime.schedule(options, conditions, devices.count)
+    )
     plans = [
         Plan(
             source=DataOptions.of(options),
             data=problem.data,
             regime=regime.name,
-            backbone=problem.backbone,
+            fallback=problem.fallback,
+            init=problem.init,
+            backbones=problem.backbones,
+            cpu_bf16=devices.cpu_bf16 and regime.is_pretrained,
             validates=problem.validates,
             request=problem.request,
             space=space,
@@ -67,21 +77,15 @@ def make_plan(problem: Problem, devices: Devices, throughput: Throughput | None 
         for space in regime.spaces(problem.request, conditions, schedule.epochs)
     ]
     plan = _largest_within_limits(plans)
+    fewest, deepest = min(plan.space.values_of("tuned_blocks")), max(plan.space.values_of("depth"))
+    if fewest < deepest and not (plan.init or plan.backbones):
+        raise InputError(
+            f"tuned_blocks {fewest} would leave blocks untrained, and the space names no backbone."
+        )
     if plan.space.varied:
         return plan
     params = plan.first_params  # the only trial, so it may have all the cores
     return plan.replace(threads=default_threads(params, plan.cost(params), devices.threads))
-
-
-def _schedule(problem: Problem, conditions: Conditions, devices: Devices) -> Schedule:
-    options, data, regime = problem.options, problem.data, problem.regime
-    require_room(options, data, conditions.affordable)
-    if options.epochs:
-        return Schedule(options.epochs)
-    images = images_a_trial(options, conditions.affordable, devices.count, regime.choosing_share)
-    return fit_schedule(
-        options, data, regime.epochs(conditions), regime.batch_size(conditions), images
-    )
 
 
 def _largest_within_limits(plans: list[Plan]) -> Plan:
@@ -92,8 +96,10 @@ def _largest_within_limits(plans: list[Plan]) -> Plan:
     for plan in plans:
         if plan.starting_points:
             return plan
-    least = plans[-1].cost(plans[-1].space.params(plans[-1].space.smallest()))
-    raise InputError(
+    last = plans[-1]
+    costs = (last.cost(last.space.params(point)) for point in last.space.smallest())
+    least = min(costs, key=lambda cost: cost.flops)
+    raise BeyondLimits(
         "No model in the space is within --max-params and --max-flops. The smallest has "
         f"{least.weights:,} weights and {least.flops:,} FLOPs."
     )

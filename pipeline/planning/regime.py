@@ -2,9 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
+from pipeline.options import Options
+from pipeline.planning.schedule import Schedule
 from pipeline.record.plan import DataFacts, Plan
 from pipeline.record.trial import Trial
 from search_spaces import Space
@@ -18,23 +20,27 @@ class Conditions:
     data: DataFacts
     gpu: bool
     affordable: float = math.inf  # images that one device can train on, in all of the time
+    seconds: float | None = None  # of --time
+    implied: dict[str, Values] = field(default_factory=dict)  # by each backbone
 
 
 class Regime(ABC):
     name: ClassVar[str]
     choosing_share: ClassVar[float]  # of --time, for the search and confirm stages
-    final_multiple: ClassVar[int]  # of a trial's epochs, for the final model without --time
+    most_final_passes: ClassVar[int]  # more add nothing, so the search gets the time instead
+    is_pretrained: ClassVar[bool]  # so it takes larger images, and bf16 on a CPU
 
     @abstractmethod
     def trials(self, conditions: Conditions) -> int:
         """When neither --trials nor --time is given."""
 
     @abstractmethod
-    def batch_size(self, conditions: Conditions) -> int: ...
+    def schedule(self, options: Options, conditions: Conditions, devices: int) -> Schedule:
+        """Of a trial, unless --epochs gives it."""
 
     @abstractmethod
-    def epochs(self, conditions: Conditions) -> int:
-        """Of a trial, if there is time for them."""
+    def final_passes(self, plan: Plan, winner: Trial, gpu: bool) -> float:
+        """Over the data, without --time and --final-epochs."""
 
     @abstractmethod
     def spaces(self, request: Request, conditions: Conditions, epochs: int) -> list[Space]:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from pipeline.options import Options
-from pipeline.planning.budget import SCORING, Limits
+from pipeline.planning.limits import SCORING, Limits
 from pipeline.record.plan import DataFacts
 from vit.errors import InputError
 from vit.tasks import load_spec

@@ -3,7 +3,9 @@
 import math
 import operator
 
+from pipeline.options import Options
 from pipeline.planning.regime import Conditions, Regime
+from pipeline.planning.schedule import Schedule, fit_schedule, images_a_trial
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
 from search_spaces import Space
@@ -25,27 +27,19 @@ AUGMENT_HARM = 1.5  # times the winner's errors; less than this is only slower l
 class Scratch(Regime):
     name = "scratch"
     choosing_share = 0.3  # the final model gains more from the rest
-    final_multiple = 4
+    most_final_passes = 1_000
+    is_pretrained = False
 
     def trials(self, conditions: Conditions) -> int:
         return 24 if conditions.gpu else 12
 
-    def batch_size(self, conditions: Conditions) -> int:
-        data, gpu = conditions.data, conditions.gpu
-        pixels = data.shape[0] * data.shape[1]
-        largest = 128 if not gpu else 512 if pixels <= 64 * 64 else 256
-        # 16 steps an epoch, and 1,000 in all: short schedules learn more from many small steps.
-        wanted = min(data.train / 16, max(conditions.affordable / 1_000, 32), largest)
-        size = _power_of_two(max(wanted, 8))
-        if not data.head.dense:
-            return size
-        # Every pixel is a target, so a step needs no more of them than it has at 32x32.
-        return min(size, _power_of_two(max(size * 32**2 / pixels, 32 if gpu else 4)))
+    def schedule(self, options: Options, conditions: Conditions, devices: int) -> Schedule:
+        images = images_a_trial(options, conditions.affordable, devices, self.choosing_share)
+        epochs, batch_size = self._epochs(conditions), self._batch_size(conditions)
+        return fit_schedule(options, conditions.data, epochs, batch_size, images)
 
-    def epochs(self, conditions: Conditions) -> int:
-        """Enough steps to rank configurations, and no more than a CPU can bear."""
-        steps, fewest, most = (1_000, 27, 90) if conditions.gpu else (300, 6, 27)
-        return min(max(round(steps / self._steps_an_epoch(conditions)), fewest), most)
+    def final_passes(self, plan: Plan, winner: Trial, gpu: bool) -> float:
+        return 4 * winner.job.epochs
 
     def spaces(self, request: Request, conditions: Conditions, epochs: int) -> list[Space]:
         data, searched = conditions.data, dict(request)
@@ -55,7 +49,7 @@ class Scratch(Regime):
         auto_tokens += [FINE_TOKENS] if needs_fine or affords_fine else []
 
         patch_size = patch_sizes_near(data.shape, FINE_TOKENS if needs_fine else USUAL_TOKENS)[0]
-        defaults: Values = {"patch_size": patch_size, "batch_size": self.batch_size(conditions)}
+        defaults: Values = {"patch_size": patch_size, "batch_size": self._batch_size(conditions)}
         if data.head.dense:
             defaults |= DENSE_RECIPE
         else:
@@ -104,8 +98,25 @@ class Scratch(Regime):
             changes["flip"] = plan.task.tolerates_flips(winner.scores, data.baseline)
         return params.replace(**{name: changes[name] for name in changes.keys() - plan.request})
 
+    def _batch_size(self, conditions: Conditions) -> int:
+        data, gpu = conditions.data, conditions.gpu
+        pixels = data.shape[0] * data.shape[1]
+        largest = 128 if not gpu else 512 if pixels <= 64 * 64 else 256
+        # 16 steps an epoch, and 1,000 in all: short schedules learn more from many small steps.
+        wanted = min(data.train / 16, max(conditions.affordable / 1_000, 32), largest)
+        size = _power_of_two(max(wanted, 8))
+        if not data.head.dense:
+            return size
+        # Every pixel is a target, so a step needs no more of them than it has at 32x32.
+        return min(size, _power_of_two(max(size * 32**2 / pixels, 32 if gpu else 4)))
+
+    def _epochs(self, conditions: Conditions) -> int:
+        """Enough steps to rank configurations, and no more than a CPU can bear."""
+        steps, fewest, most = (1_000, 27, 90) if conditions.gpu else (300, 6, 27)
+        return min(max(round(steps / self._steps_an_epoch(conditions)), fewest), most)
+
     def _steps_an_epoch(self, conditions: Conditions) -> int:
-        return max(conditions.data.train // self.batch_size(conditions), 1)
+        return max(conditions.data.train // self._batch_size(conditions), 1)
 
 
 def regularisation(epochs: float, steps: int) -> Values:

@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pipeline.record.trial import Trial
+from vit.backbone.spec import INIT_FILE
 from vit.data.outputs import JOURNAL_FILE
 from vit.data.source import some
 from vit.engine.protocol import CHECKPOINT_FILE, SCORES_FILE
@@ -16,6 +17,7 @@ from vit.errors import InputError
 from vit.files import drafts_of, why_unwritable, write_whole
 from vit.model_config import MODEL_FILE
 from vit.tensor_files import MISSING_OR_DAMAGED, read_metadata
+from vit.training.job import FEATURES_FILE, HEADS_FILE
 
 # What a system or a tool puts into a folder that is otherwise empty. We write none of them.
 CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep", ".gitignore", "lost+found"}
@@ -35,10 +37,14 @@ class Folder:
         self.report = self.path / "report.html"
         self.samples = self.path / "samples.safetensors"  # a few training images, for the report
         self.hashes = self.path / "hashes.safetensors"  # of the images that its models train on
-        self.init = self.path / "init.safetensors"  # weights that trials start from, if any
+        self.init = self.path / INIT_FILE  # weights that trials start from, if any
 
     def of(self, trial: Trial) -> Path:
-        return self.path / "trials" / f"{trial.stage}-{trial.number:04}-{trial.uid[:6]}"
+        return self.path / self.name_of(trial)
+
+    def name_of(self, trial: Trial) -> str:
+        """From the search's folder, wherever that lies."""
+        return f"trials/{trial.stage}-{trial.number:04}-{trial.uid[:6]}"
 
     def model_of(self, trial: Trial) -> Path:
         return self.of(trial) / MODEL_FILE
@@ -83,18 +89,21 @@ class Folder:
     def is_damaged(self, trial: Trial) -> bool:
         """Whether a completed trial's files are missing or cut short, as a broken copy's may be."""
         names = [MODEL_FILE, SCORES_FILE] if trial.job.test else [MODEL_FILE]
-        return trial.outcome == "completed" and not all(_opens(self.of(trial) / n) for n in names)
+        names += [HEADS_FILE] if trial.stage == "probe" else []
+        return trial.outcome == "completed" and not all(opens(self.of(trial) / n) for n in names)
 
     def restore_from_best(self, model: Trial) -> None:
         """The result's weights are kept twice, so the trial's own copy can be mended."""
         spare = self.best / MODEL_FILE
-        if not _opens(self.model_of(model)) and _opens(spare):
+        if not opens(self.model_of(model)) and opens(spare):
             write_whole(self.model_of(model), spare.read_bytes())
 
     def tidy(self, trial: Trial) -> None:
         """Only completed trials keep weights, and only unfinished ones optimiser state."""
         if trial.outcome == "completed":
             (self.of(trial) / CHECKPOINT_FILE).unlink(missing_ok=True)
+            if trial.stage != "probe":  # a larger probe and the final head go on from its features
+                (self.of(trial) / FEATURES_FILE).unlink(missing_ok=True)
         elif trial.outcome != "running":
             shutil.rmtree(self.of(trial), ignore_errors=True)
         for draft in self.of(trial).glob(".*.draft"):
@@ -105,7 +114,7 @@ def _is_empty_file(path: Path) -> bool:
     return path.is_file() and not path.stat().st_size
 
 
-def _opens(path: Path) -> bool:
+def opens(path: Path) -> bool:
     with suppress(*MISSING_OR_DAMAGED):
         read_metadata(path)
         return True

@@ -118,8 +118,8 @@ class Journal:
         for number, epoch in enumerate(epochs, first):
             if number > len(trial.history):
                 trial = replace(trial, history=(*trial.history, epoch))
-                if trial.score is not None:
-                    self._storage.set_trial_intermediate_value(trial.number, number, trial.score)
+                if (score := epoch.scores.get(trial.job.metric.name)) is not None:
+                    self._storage.set_trial_intermediate_value(trial.number, number, score)
                 self._storage.set_trial_user_attr(trial.number, f"epoch/{number}", epoch.as_row())
                 self._keep(trial)
         return trial

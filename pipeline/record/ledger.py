@@ -17,6 +17,7 @@ class SeedDecision(Settings):
     asked: int
     seconds: float  # of --time
     granted: int
+    needed: float | None = None  # the least --time that has room for a verdict
 
 
 class FinalRequest(Settings):
@@ -27,9 +28,23 @@ class FinalRequest(Settings):
     seconds: float | None  # of --time
 
 
+class ProbeOrder(Settings):
+    backbone: str
+    patch_size: int
+    images: int  # of the training images
+
+
+class ProbeDecision(Settings):
+    seconds: float | None  # of --time
+    probes: tuple[ProbeOrder, ...]  # after the scouts
+    tunes: bool  # whether there is time to fine-tune, which starts from the first of `probes`
+    tuning_seconds: float  # the least --time that has room for that; 0 if the space tunes nothing
+
+
 class Ledger(Settings):
-    seconds: float = 0  # spent on searching and confirming, in all runs
+    seconds: float = 0  # spent on all but the final stage, in all runs
     searched: tuple[SearchLimit, ...] = ()  # limits that the search stage has reached
+    probing: tuple[ProbeDecision, ...] = ()
     seeds: tuple[SeedDecision, ...] = ()
     # By a final trial's number: the most --time that had no room for a longer one
     final_kept: dict[int, float] = Field(default_factory=dict)

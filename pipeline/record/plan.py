@@ -10,6 +10,7 @@ from pydantic import Field
 from pipeline.options import DataOptions, Options
 from pipeline.wording import flag
 from search_spaces import Space
+from search_spaces.dimensions import Choice
 from search_spaces.schema import Request
 from search_spaces.space import Values
 from vit.backbone.spec import Backbone
@@ -77,7 +78,9 @@ class Plan(Settings):
     data: DataFacts
     sampling: Sampling = "proportional"  # of held-out images, where not all are scored
     regime: str
-    backbone: Backbone | None
+    fallback: str | None = None  # why a default search that suits a backbone is from scratch
+    init: Backbone | None  # that every trial starts from
+    backbones: dict[str, Backbone] = Field(default_factory=dict)  # by their names in the space
     leaves_out_seen: bool = True  # held-out images that the backbone has trained on
     validates: bool  # if not, it has seen the validation images, and only the final stage runs
     request: Request
@@ -95,6 +98,10 @@ class Plan(Settings):
     eval_size: int | None
     rungs: tuple[int, ...]
     threads: int = 1  # of a trial on a CPU
+    cpu_bf16: bool = False
+    # The folder of the probe that fine-tuning starts from, by backbone and patch size. The probe
+    # stage fills this in from the journal, so it is not stored.
+    probes: dict[tuple[str, int], str] = Field(default_factory=dict, exclude=True)
 
     @property
     def task(self) -> TaskSpec:
@@ -121,13 +128,18 @@ class Plan(Settings):
         cost, most_weights, most_flops = self.cost(params), self.max_params, self.max_flops
         return cost.weights <= (most_weights or math.inf) and cost.flops <= (most_flops or math.inf)
 
+    def may_train(self, params: Params) -> bool:
+        """From a backbone, a trial needs a probe's head to start from, and something to train."""
+        has_start = (params.backbone, params.patch_size) in self.probes and params.tuned_blocks > 0
+        return self.allows(params) and (has_start or not self.backbones)
+
     def starting_near(self, wishes: Iterable[Values]) -> Self:
-        """With the nearest points that the limits allow or, failing those, the smallest model."""
+        """With the nearest points that the limits allow or, failing those, the smallest models."""
 
         def allowed(points: Iterable[Values]) -> list[Values]:
             return [point for point in points if self.allows(self.space.params(point))]
 
-        points = allowed(map(self.space.nearest, wishes)) or allowed([self.space.smallest()])
+        points = allowed(map(self.space.nearest, wishes)) or allowed(self.space.smallest())
         return self.replace(starting_points=points)
 
     @property
@@ -151,19 +163,27 @@ class Plan(Settings):
             epochs=self.epochs * multiple,
             task=self.data.task,
             objective=self.objective,
-            backbone=self.backbone,
+            backbone=self.init or self.backbones.get(params.backbone),
+            probe=self.probes.get((params.backbone, params.patch_size)),
             seed=self.seed,
             epoch_size=size,
             eval_size=self.eval_size,
             sampling=self.sampling,
+            stress=not self.backbones,  # it would take as long as a short fine-tuning
             threads=self.threads,
+            cpu_bf16=self.cpu_bf16,
         )
 
     def rungs_of(self, job: Job) -> tuple[int, ...]:
         return tuple(rung * job.epochs // self.epochs for rung in self.rungs)
 
     def differences(
-        self, options: Options, data: DataFacts, request: Request, backbone: Backbone | None
+        self,
+        options: Options,
+        data: DataFacts,
+        request: Request,
+        init: Backbone | None,
+        backbones: dict[str, Backbone],
     ) -> list[str]:
         """How another command departs from this search. A flag that is left out has no opinion."""
         pairs = {
@@ -171,8 +191,17 @@ class Plan(Settings):
             for name in ("shape", "classes", "train", "val", "test", "fingerprint")
         }
         pairs["--task"] = self.data.task, data.task
-        pairs["--init's hash"] = _short_hash(self.backbone), _short_hash(backbone)
+        pairs["--init's hash"] = _short_hash(self.init), _short_hash(init)
+        for name in self.backbones.keys() & backbones.keys():
+            pairs[f"{name}'s hash"] = (
+                _short_hash(self.backbones[name]),
+                _short_hash(backbones[name]),
+            )
         for name in self.request | request:
+            if name not in self.request and request[name] == Choice(
+                values=(getattr(self.first_params, name),)
+            ):
+                continue  # a later release writes its new settings into best/params.yaml
             pairs[f"space's {name}"] = self.request.get(name, "unset"), request.get(name, "unset")
         for name, value in options.model_dump(include=set(self.FLAGS), exclude_unset=True).items():
             if value is not None:

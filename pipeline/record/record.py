@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from pipeline.record.locations import Locations
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
-from vit.backbone.spec import file_hash
+from vit.backbone.spec import Backbone
 from vit.data import Dataset
 from vit.engine.protocol import EVALUATION_FILE
 from vit.errors import InputError
@@ -73,11 +72,10 @@ class Record:
     def write_plan(self) -> None:
         write_whole(self.folder.settings, to_yaml(self.plan.model_dump(mode="json")))
 
-    def write_backbone(self, file: Path) -> None:
-        """Trials read this copy, which every node can see."""
-        copy = self.folder.init
-        if not (copy.exists() and file_hash(copy) == file_hash(file)):
-            write_whole(copy, file.read_bytes())
+    def write_backbone(self, backbone: Backbone, content: bytes) -> None:
+        copy = self.folder.path / backbone.file
+        if not (copy.exists() and copy.read_bytes() == content):
+            write_whole(copy, content)
 
     def write_summary(self, summary: Summary) -> None:
         write_whole(self.folder.summary, summary.model_dump_json(indent=2).encode())

@@ -71,4 +71,5 @@ def write_best(folder: Folder, winner: Trial, seeds: list[Trial], model: Trial) 
         val_acc=mean("val_acc"),
         test_acc=model.scores.get("test_acc"),
         test=model.test or {},
+        backbone=model.job.backbone.name if model.job.backbone else None,
     )

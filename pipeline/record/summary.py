@@ -16,6 +16,7 @@ class Best(Settings):
     val_acc: float | None  # None in a task that has no such score, like `test_acc`
     test_acc: float | None
     test: Scores  # every test score
+    backbone: str | None = None  # the name of the weights that it started from
     model_uri: str | None = None  # None while MLflow is behind
 
 

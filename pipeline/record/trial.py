@@ -11,9 +11,9 @@ from pipeline.record.ledger import FinalRequest
 from vit.params import Params, Settings
 from vit.tasks import load_spec
 from vit.tasks.metric import Scores
-from vit.training.job import Epoch, Job
+from vit.training.job import Epoch, Job, best_epoch
 
-Stage = Literal["search", "confirm", "final"]
+Stage = Literal["probe", "search", "confirm", "final"]
 Outcome = Literal["running", "completed", "pruned", "diverged", "failed", "interrupted"]
 
 
@@ -44,11 +44,20 @@ class Trial:
 
     @property
     def params(self) -> Params:
+        """A probe's are at its best depth."""
+        if depths := self.history and self.job.probe_depths:
+            return self.job.params.replace(depth=depths[self._scored_epoch])
         return self.job.params
 
     @property
+    def _scored_epoch(self) -> int:
+        """A probe's history runs over its depths, and the best one stands for it."""
+        is_sweep = self.job.probe_depths and not self.job.refit
+        return best_epoch(self.history, self.job.metric) if is_sweep else len(self.history) - 1
+
+    @property
     def latest(self) -> Epoch:
-        return self.history[-1] if self.history else Epoch({}, images=0, seconds=0)
+        return self.history[self._scored_epoch] if self.history else Epoch({}, images=0, seconds=0)
 
     @property
     def scores(self) -> Scores:
@@ -72,7 +81,7 @@ class Trial:
 
     @property
     def signed_score(self) -> float:
-        return -math.inf if self.score is None else self.signed_score_at(len(self.history))
+        return -math.inf if self.score is None else self.job.metric.signed(self.score)
 
     @property
     def sort_key(self) -> tuple[float, ...]:
@@ -84,9 +93,11 @@ class Trial:
 
     @property
     def name(self) -> str:
-        """Such as `t06 p4 d6 zero 0.15`. Confirm trials begin with c, and final ones with f."""
+        """Such as `t06 p4 d6 zero 0.15`. Those of other stages begin with p, c or f."""
         params, letter = self.params, "t" if self.stage == "search" else self.stage[0]
         rate = "" if params.drop_type == "none" else f" {params.drop_prob:g}"
+        if self.job.probe_depths:
+            return f"{letter}{self.number:02} p{params.patch_size} w{params.dim} frozen"
         shape = f"p{params.patch_size} d{params.depth}"
         return f"{letter}{self.number:02} {shape} {params.drop_type}{rate}"
 

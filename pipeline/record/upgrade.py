@@ -122,9 +122,8 @@ class Format1Record(Record):
         return backend.logs
 
     def _job(self, written: Written) -> Written:
-        inherited = {"objective", "backbone", "sampling"}
-        from_plan = self.plan.model_dump(mode="json", include=inherited)
-        return written | from_plan | {"task": self.plan.data.task}
+        inherited = {"task", "objective", "backbone", "sampling"}
+        return written | self.plan.first_job.model_dump(mode="json", include=inherited)
 
 
 def _plan(folder: Folder, written: Written) -> Plan:
@@ -135,7 +134,7 @@ def _plan(folder: Folder, written: Written) -> Plan:
         "data": data | {"task": task, "baseline": majority if task == "classify" else 0.25},
         "sampling": "first",
         "regime": "scratch",
-        "backbone": _backbone(folder),
+        "init": _backbone(folder),
         "leaves_out_seen": folder.hashes.exists(),  # release 0.1 kept none
         "validates": _validates(folder),
     }

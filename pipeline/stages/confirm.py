@@ -9,6 +9,7 @@ from pipeline.planning.budget import FEWEST_SEEDS, Timings
 from pipeline.record.trial import Trial, ranked
 from pipeline.stages.queue import run_to_end
 from pipeline.stages.session import Session
+from pipeline.wording import about
 from vit.params import Dropping, Params
 from vit.training.job import Job
 
@@ -18,8 +19,11 @@ class Pair:
     dropping: list[Trial]  # one for each seed
     plain: list[Trial]
 
-    def arm_of(self, trial: Trial) -> list[Trial] | None:
-        return next((arm for arm in (self.dropping, self.plain) if trial in arm), None)
+
+def seeds_of(winner: Trial, pair: Pair | None) -> list[Trial]:
+    """A control that won was the best of its seeds, so all of them stand for it."""
+    arms = (pair.dropping, pair.plain) if pair else ()
+    return next((arm for arm in arms if winner in arm), [winner])
 
 
 def confirm(session: Session, best: Trial) -> tuple[Trial, Pair | None]:
@@ -37,7 +41,9 @@ def confirm(session: Session, best: Trial) -> tuple[Trial, Pair | None]:
         if trial.outcome not in ("interrupted", "failed") and not session.folder.is_damaged(trial)
     }
     if not (jobs := _jobs(session, best, control, earlier)):
-        say("--time is too short for the confirm stage, so there is no verdict.")
+        message = "--time is too short for the confirm stage, so there is no verdict on dropping."
+        needed = journal.ledger.seeds[-1].needed if journal.ledger.seeds else None
+        say(f"{message} That takes a --time of {about(needed)}." if needed else message)
         return best, None
 
     trials = [earlier.get(job) or journal.begin("confirm", job) for job in jobs]
@@ -62,7 +68,7 @@ def _control(session: Session, best: Trial) -> Params | None:
     scored = [t for t in session.journal.trials("search") if t.outcome in ("completed", "pruned")]
     for trial in ranked(scored):
         control = space.params(values | trial.params.model_dump(include=set(Dropping.model_fields)))
-        if control.drop_type != "none" and session.plan.allows(control):
+        if control.drop_type != "none" and session.plan.may_train(control):
             return control
     return None
 
@@ -86,8 +92,10 @@ def _affordable_seeds(session: Session, best: Trial) -> int:
         return 0
     if (seeds := session.budget.settled_seeds(best.number)) is None:
         devices, ledger = session.executor.devices(), session.journal.ledger
-        seeds = session.budget.affordable_seeds(Timings.of(best, session.plan), devices)
-        decision = session.budget.seed_decision(best.number, seeds)
+        budget, timings = session.budget, Timings.of(best, session.plan)
+        seeds = budget.affordable_seeds(timings, devices)
+        needed = budget.time_for_verdict(timings, devices)
+        decision = budget.seed_decision(best.number, seeds).replace(needed=needed)
         session.journal.write_ledger(ledger.replace(seeds=(*ledger.seeds, decision)))
     return seeds
 

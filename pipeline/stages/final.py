@@ -4,9 +4,12 @@ import math
 
 from pipeline.errors import SearchFailed
 from pipeline.planning.budget import Timings
+from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
+from pipeline.stages.probe import refit_job
 from pipeline.stages.queue import run_to_end
 from pipeline.stages.session import Session
+from vit.engine.protocol import Assignment
 from vit.engine.sharing import default_threads
 from vit.training.job import Job
 
@@ -37,6 +40,8 @@ def final_trial(session: Session, winner: Trial) -> Trial:
     sized_for = last.origin.final if last and last.outcome in ("running", "completed") else None
     if not (last and sized_for and sized_for.winner == winner.number):
         return journal.begin("final", _job(session, winner, last), request)
+    if winner.stage == "probe":  # a solve has no length
+        return last
     if request.epochs == last.job.epochs and not last.job.epoch_size:
         return last
     if request.epochs not in (None, sized_for.epochs):
@@ -44,9 +49,8 @@ def final_trial(session: Session, winner: Trial) -> Trial:
     if not session.budget.has_more_time_than(last.number, sized_for):
         return last
 
-    job, images = _job(session, winner, last), session.plan.data.train + session.plan.data.val
-    new, old = (each.epochs * (each.epoch_size or images) for each in (job, last.job))
-    if new > old:
+    job = _job(session, winner, last)
+    if _passes(session.plan, job) > _passes(session.plan, last.job):
         return journal.begin("final", job, request)
     journal.write_ledger(session.budget.ledger_keeping(last.number))
     session.display.say("--time is too short for a longer final model, so the last one stands.")
@@ -56,9 +60,11 @@ def final_trial(session: Session, winner: Trial) -> Trial:
 def _job(session: Session, winner: Trial, last: Trial | None) -> Job:
     """`last` is the final trial that it would replace."""
     plan, asked = session.plan, session.budget.limits.final_epochs
+    if winner.stage == "probe":
+        return refit_job(session, winner)
     if not session.budget.is_timed:  # more trials never shorten the model that a search had
-        usual = session.regime.final_multiple * winner.job.epochs
-        return _job_of(session, winner, asked or max(usual, last.job.epochs if last else 0))
+        usual = session.regime.final_passes(plan, winner, session.executor.devices().gpu)
+        return _job_of(session, winner, asked or max(usual, _passes(plan, last.job) if last else 0))
 
     is_new_winner = not (last and last.origin.final and last.origin.final.winner == winner.number)
     # Its recipe and its threads change its speed, so the job is timed at about the right length.
@@ -89,6 +95,11 @@ def _job_of(session: Session, winner: Trial, passes: float) -> Job:
     )
 
 
+def _passes(plan: Plan, job: Job) -> float:
+    images = plan.data.train + plan.data.val
+    return job.epochs * (job.epoch_size or images) / images
+
+
 def _trained(session: Session, model: Trial, advice: str) -> Trial:
     """`advice` is given if it fails."""
     if session.folder.is_damaged(model):
@@ -107,5 +118,7 @@ def _evaluated(session: Session, model: Trial) -> Trial:
         )
     if model.test:
         return model
-    scores = session.executor.evaluate(session.folder.of(model))
+    scores = session.executor.evaluate(
+        Assignment(model.job, session.folder.of(model), session.folder.path)
+    )
     return session.journal.add_test_scores(model, scores)

@@ -68,7 +68,7 @@ class Proposer:
         )
 
     def _is_wanted(self, params: Params) -> bool:
-        return self.space.effect(params) not in self._tried and self.plan.allows(params)
+        return self.space.effect(params) not in self._tried and self.plan.may_train(params)
 
     def _drafts(self) -> Iterator[optuna.Trial]:
         yield from self._untried(self._starts)

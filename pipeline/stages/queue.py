@@ -1,5 +1,6 @@
 """Hands a stage's trials to the executor, and records what comes back."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,8 @@ from vit.engine.protocol import Assignment
 
 class TrialQueue:
     """A supervisor that runs the given trials, each to its end."""
+
+    at_once = math.inf
 
     def __init__(self, session: Session, stage: Stage, trials: list[Trial], threads: int) -> None:
         self.session, self.stage, self.threads = session, stage, threads
@@ -40,7 +43,7 @@ class TrialQueue:
         self._begun[folder.of(trial)] = trial
         self.session.display.advance(trial, trial.share)
         seen = max(len(trial.history) - 1, 0)  # a kill may have come between a score and its effect
-        assignment = Assignment(trial.job, folder.of(trial), folder.init)
+        assignment = Assignment(trial.job, folder.of(trial), folder.path)
         return TrialRequest(assignment, seen, self.rungs(trial))
 
     def on_report(self, request: TrialRequest, report: TrialReport) -> bool:

@@ -19,7 +19,7 @@ FEW_TRIALS = 4
 def search(session: Session) -> Trial:
     """Returns the best trial."""
     journal, limit = session.journal, session.budget.search_limit(session.plan.trials)
-    if session.budget.has_reached(limit):
+    if session.budget.has_reached(limit) and journal.trials("search"):
         return _best(journal.trials("search"))
     queue = SearchQueue(session, limit.trials or math.inf)
     with queue.running():

@@ -4,6 +4,7 @@ import os
 import resource
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -40,6 +41,10 @@ def memory_limit() -> int | None:
     limits.append(_address_space() // 3)  # every process maps Ray's store, and one of them twice
     machine = psutil.virtual_memory().total
     return min((limit for limit in limits if 0 < limit < machine), default=None)
+
+
+def usable_memory() -> int:
+    return min(psutil.virtual_memory().available, memory_limit() or sys.maxsize)
 
 
 def require_address_space() -> None:

@@ -54,7 +54,8 @@ class Display:
 
     def advance(self, trial: Trial, share: float) -> None:
         self._shares[trial.uid] = share
-        if trial.history and time.monotonic() - self._spoke > QUIET_SECONDS:
+        is_quiet = time.monotonic() - self._spoke > QUIET_SECONDS
+        if is_quiet and (trial.history or (share and trial.job.backbone)):
             self._line(trial)
 
     def finish(self, trial: Trial) -> None:
@@ -67,6 +68,10 @@ class Display:
         if self.console.is_terminal and not has_trouble:
             return
         epochs, metric = f"epoch {len(trial.history)}/{trial.job.epochs}", trial.job.metric
+        if trial.outcome == "running" and not trial.history:
+            epochs = f"{self._shares[trial.uid]:.0%} done"
+        elif trial.job.probe_depths:
+            epochs = f"depth {trial.params.depth}"
         line = f"{trial.name:<26}{trial.outcome:<10}{epochs:<13}"
         if trial.score is not None:
             line += f"  {metric.name} {metric.format(trial.score)}"

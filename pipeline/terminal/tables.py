@@ -8,6 +8,7 @@ from rich.table import Table
 
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
+from pipeline.wording import short_name
 from search_spaces.fitting import MOST_TOKENS, tokens_by_patch_size
 
 USUAL_PATCHES = (2, 4, 8, 16, 32)  # a dry run prices these beside the searched ones
@@ -41,7 +42,7 @@ class Leaderboard:
         metric = self.plan.metric
         table = _table("trial", *headers, "epochs", metric.name, "outcome")
         for trial in self.trials:
-            settings = trial.params.in_effect()
+            settings = trial.params.in_effect() | {"backbone": short_name(trial.params.backbone)}
             table.add_row(
                 str(trial.number),
                 *(str(settings.get(name, "")) for name in names),
@@ -51,6 +52,22 @@ class Leaderboard:
                 style="dim" if trial.outcome == "pruned" else None,
             )
         return table
+
+
+def probe_table(plan: Plan, probes: list[Trial]) -> Table:
+    table = _table("trial", "backbone", "tokens", "images", "depth", plan.metric.name)
+    for trial in probes:
+        params, images = trial.params, f"{trial.job.epoch_size:,}"
+        name, tokens = short_name(params.backbone), str(plan.cost(params).tokens)
+        table.add_row(
+            str(trial.number),
+            name,
+            tokens,
+            images,
+            str(params.depth),
+            plan.metric.format(trial.score),
+        )
+    return table
 
 
 def space_table(plan: Plan) -> Table:

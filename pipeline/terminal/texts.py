@@ -11,10 +11,10 @@ from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial, ranked, tally
-from pipeline.terminal.tables import Leaderboard, patch_costs, space_table
+from pipeline.terminal.tables import Leaderboard, patch_costs, probe_table, space_table
 from pipeline.wording import duration, schedule
 from vit.data import Dataset
-from vit.params import DROP_DETAILS
+from vit.params import DROP_DETAILS, NO_BACKBONE
 
 
 def about_data(data: Dataset) -> list[str]:
@@ -27,14 +27,23 @@ def about_data(data: Dataset) -> list[str]:
     ]
 
 
+def about_fallback(plan: Plan) -> Iterator[str]:
+    if plan.fallback:
+        yield f"This search is from scratch, which scores far lower on photos. {plan.fallback}"
+
+
 def about_plan(plan: Plan, folder: Folder) -> list[str]:
     length = schedule(plan.epochs, plan.epoch_size)
+    lines = [
+        f"Backbone {each.name}: {_size(plan, name)}, licence {each.licence or 'unknown'}"
+        for name, each in plan.backbones.items()
+    ]
     if not plan.space.varied:
-        return [f"One configuration in {folder.shown}: {length}"]
+        return [*lines, f"One configuration in {folder.shown}: {length}"]
     each = "a trial" if plan.equal == "epochs" else "for the first trial and its FLOPs for each"
     rungs = " and ".join(map(str, plan.rungs))
     stops = f"; ASHA's rungs: {rungs}" if plan.rungs else ""
-    lines = [f"Search in {folder.shown}: {length} {each}{stops}"]
+    lines.append(f"Search in {folder.shown}: {length} {each}{stops}")
     if sample := _validation_sample(plan):
         lines.append(f"To save time, trials are scored on {sample}.")
     return lines
@@ -47,7 +56,7 @@ def dry_run(plan: Plan, options: Options) -> Iterator[RenderableType]:
     if fixed:
         yield from (f"Fixed: {_settings(fixed)}", "")
     yield from (f"Cost at depth {first.depth} and width {first.dim}:", patch_costs(plan))
-    if options.time:
+    if options.time and not plan.backbones:
         yield ""
         yield "Under --time, these are the most: measured speed may lower epochs, width and tokens."
 
@@ -56,12 +65,18 @@ def conclusion(
     summary: Summary, plan: Plan, trials: list[Trial], folder: Folder
 ) -> Iterator[RenderableType]:
     searched = [trial.stopped() for trial in trials if trial.stage == "search"]
+    if probes := [trial for trial in trials if trial.stage == "probe" and trial.history]:
+        yield from ["", "Frozen backbones, each with a linear head at its best depth:"]
+        yield probe_table(plan, probes)
     if len(searched) > 1:
         yield from ["", f"{len(searched)} trials: {tally(searched)}"]
         yield Leaderboard(plan, ranked(searched)[:5])
     if verdict := summary.verdict:
         yield from ["", verdict.sentence, *(f"  {line}" for line in verdict.details)]
-    yield from ["", *_about_best(summary, plan), ""]
+    yield from ["", *_about_best(summary, plan), *about_fallback(plan)]
+    if searched and trials[summary.best.trial].stage == "probe":
+        yield "Fine-tuning scored lower on validation, so the result is the frozen backbone."
+    yield ""
     where = shlex.quote(str(folder.shown))
     yield Text(  # never wrapped, since it is there to be copied
         f"Model    {folder.shown / folder.best.name}\n"
@@ -75,6 +90,8 @@ def _about_best(summary: Summary, plan: Plan) -> Iterator[str]:
     best, verdict = summary.best, summary.verdict
     named = ["patch_size", "depth", "dim", "drop_type", "drop_prob", "augment", "flip"]
     named += plan.space.varied
+    if best.backbone and not best.params.tuned_blocks:
+        named = ["backbone", "patch_size", "depth", "tuned_blocks"]
     settings = {name: value for name, value in best.params.in_effect().items() if name in named}
     title = f"Best: trial {best.trial}, with" if plan.space.varied else "Trained with"
     yield f"{title} {_settings(settings)}"
@@ -85,9 +102,12 @@ def _about_best(summary: Summary, plan: Plan) -> Iterator[str]:
         source += f", on {sample}" if (sample := _validation_sample(plan)) else ""
         yield f"  {best.objective:<12}{plan.metric.format(best.score)}{source}"
     metric, length = plan.task.test_metric, schedule(best.epochs, best.epoch_size)
-    yield f"  {metric.name:<12}{metric.format(best.test[metric.name])} after {length}"
+    length = f"after {length}" if best.params.tuned_blocks else "with a linear head"
+    yield f"  {metric.name:<12}{metric.format(best.test[metric.name])} {length}"
     for remark in plan.task.remarks(best.test, plan.data.baseline, plan.data.classes):
         yield f"  {remark.label:<12}{remark.value} {remark.note}"
+    if best.params.backbone != NO_BACKBONE:
+        yield f"It started from {best.params.backbone}, which may have seen any public image."
 
 
 def lateness(seconds: float, allowed: float) -> str:
@@ -99,6 +119,12 @@ def _validation_sample(plan: Plan) -> str | None:
         which = "a sample of" if plan.sampling == "proportional" else "the first"
         return f"{which} {plan.eval_size:,} of the {plan.data.val:,} validation images"
     return None
+
+
+def _size(plan: Plan, backbone: str) -> str:
+    deepest = max(plan.space.values_of("depth"))
+    whole = plan.space.params(plan.space.nearest({"backbone": backbone, "depth": deepest}))
+    return f"{plan.cost(whole).weights / 1e6:.1f} M weights"
 
 
 def _settings(values: dict[str, object]) -> str:

@@ -104,9 +104,11 @@ class Runs:
     def _describe(self, run_id: str, trial: Trial) -> None:
         """Parameters, outcome, cost and status."""
         job, ended = trial.job, _milliseconds(trial, trial.latest.seconds)
-        params = trial.params.model_dump() | {"epochs": job.epochs, "seed": job.seed}
+        params = job.params.model_dump() | {"epochs": job.epochs, "seed": job.seed}
         totals = costs(self.plan, trial) | (trial.test or {}) if trial.ended else {}
         step = len(trial.history)
+        if trial.ended and len(job.probe_depths) > 1:  # MLflow lists a metric's last step
+            totals, step = totals | trial.scores | {"best_depth": trial.params.depth}, step + 1
         self.client.log_batch(
             run_id,
             # A row that is logged again with the same time and step is stored once.

@@ -1,4 +1,4 @@
-# The default space, plus width, rate, decay, augmentation and dropout. Give it 60 trials or more.
+# The scratch space, plus width, rate, decay, augmentation and dropout. Give it 60 trials or more.
 #   python -m pipeline.search --data PATH --space full --trials 60
 patch_size: auto
 depth: {low: 2, high: 10}

@@ -11,10 +11,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.request import urlopen
 
+import numpy as np
 import optuna
 import psutil
 import pyarrow.parquet as pq
 from optuna.storages.journal import JournalFileBackend
+from PIL import Image
 
 from pipeline.record.opening import open_record
 from pipeline.tracking import MLFLOW_ENVIRONMENT
@@ -103,10 +105,12 @@ class Workshop:
             states = {"completed": "COMPLETE", "running": "RUNNING"}
             assert frozen.state.name == states.get(trial.outcome, "PRUNED")
             assert row["epochs"] == len(trial.history)
-            logged = client.get_metric_history(run.info.run_id, "train_loss")
-            assert sorted((each.step, each.value) for each in logged) == [
-                (epoch, each.scores["train_loss"]) for epoch, each in enumerate(trial.history, 1)
-            ]
+            loss = "val_loss" if trial.stage == "probe" else "train_loss"
+            logged = client.get_metric_history(run.info.run_id, loss)
+            losses = [each.scores[loss] for each in trial.history]
+            if len(trial.job.probe_depths) > 1 and trial.ended:  # its best depth comes last again
+                losses.append(trial.scores[loss])
+            assert sorted((each.step, each.value) for each in logged) == [*enumerate(losses, 1)]
             kept = {
                 path.name for path in self.out.glob(f"trials/{trial.stage}-{trial.number:04}*/*")
             }
@@ -123,6 +127,19 @@ def stored_project(name, path):
     shutil.copytree(STORED / name, path)
     space = path / "space.yaml"
     return Workshop(path, space.read_text() if space.exists() else SPACE)
+
+
+def arrows(folder, count=120, size=(64, 32)):
+    """Tall grey photos of a bar on the left or on the right, which a flip would turn round."""
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        side = ("left", "right")[number % 2]
+        pixels = rng.integers(100, size=size, dtype=np.uint8)
+        pixels[: size[0] // 4, : size[1] // 2] += 150
+        (folder / side).mkdir(parents=True, exist_ok=True)
+        image = Image.fromarray(pixels if side == "left" else pixels[:, ::-1])
+        image.save(folder / side / f"{number}.png")
+    return folder
 
 
 def contents(folder):

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.planning.budget import Budget, Limits, Timings
+from pipeline.planning.budget import Budget, Timings
 from pipeline.planning.devices import Devices
+from pipeline.planning.limits import Limits
 from pipeline.record.ledger import FinalRequest, Ledger, SearchLimit
 
 TWO_CORES, GPU = Devices(gpu=False, count=2), Devices(gpu=True, lanes=8)
@@ -25,7 +26,8 @@ EXTENDED = {
 def budget(seconds, seeds=3, final_epochs=None, **state):
     limits = Limits(seconds=seconds, seeds=seeds, final_epochs=final_epochs)
     share = limits.choosing_share(0.3)
-    return Budget(limits=limits, choosing_share=share, **{"ledger": Ledger()} | state)
+    state = {"ledger": Ledger(), "most_final_passes": 1_000} | state
+    return Budget(limits=limits, choosing_share=share, **state)
 
 
 def deadlines(budget, best, devices=TWO_CORES):

@@ -234,7 +234,7 @@ def test_no_trial_is_spent_on_a_model_over_the_limits(journal, digits, limits, p
 
 def test_a_warm_start_begins_with_the_other_searchs_best(finished, journal, tmp_path):
     options = Options(warm_start=finished.out, out=tmp_path / "new")
-    inputs = read_inputs(options, lambda _: read_space(str(finished.path / "space.yaml")), None)
+    inputs = read_inputs(options, read_space(str(finished.path / "space.yaml")), None, None, print)
     plan = make_plan(inputs.problem, Devices(gpu=False))
     best = finished.trials()[finished.summary["best"]["trial"]]
     assert Proposer(plan, journal, journal.trials()).propose().params == best.params

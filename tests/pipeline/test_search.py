@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 import yaml
 
-from tests.pipeline.harness import FINISHED_FLAGS, TINY, Workshop, logical_gpus, output_of
+from tests.pipeline.harness import FINISHED_FLAGS, TINY, Workshop, arrows, logical_gpus, output_of
+from tests.vit.timm_models import hub_cache
+from vit.backbone.hub import KNOWN
 from vit.predictor import Predictor
 
 
@@ -171,17 +173,20 @@ def test_a_search_on_a_gpu(tmp_path):
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 
 
-def test_a_local_search_stays_on_loopback(tmp_path):
+def test_a_local_search_from_cached_backbones_stays_on_loopback(tmp_path):
     if not shutil.which("strace") or subprocess.run([*ISOLATED, "true"]).returncode:
         pytest.skip("needs strace, ip and a network namespace")
     # MLflow's telemetry hides from CI and pytest.
     hidden = [name for name in os.environ if re.search("CI$|PYTEST|MLFLOW|DO_NOT_TRACK", name)]
     home = tmp_path / "home"
     home.mkdir()
-    shop = Workshop(tmp_path, environment=dict.fromkeys(hidden) | {"HOME": str(home)})
+    cached = hub_cache(tmp_path / "hub") | {"HF_HUB_OFFLINE": None, "HOME": str(home)}
+    shop = Workshop(tmp_path, environment=dict.fromkeys(hidden) | cached)
     calls = "trace=connect,bind,listen,sendto,sendmsg,sendmmsg"
     strace = ["strace", "-f", "--seccomp-bpf", "-yy", "-e", calls, "-s", "0", "-o", "trace.txt"]
-    shop.run("--trials", 2, "--epochs", 2, before=[*ISOLATED, *strace])
+    flags = ["--space", "default", "--data", arrows(tmp_path / "photos"), "--trials", 2]
+    shop.run(*flags, "--epochs", 2, before=[*ISOLATED, *strace])
+    assert {trial.params.backbone for trial in shop.trials("probe")} == KNOWN.keys()
     lines = (tmp_path / "trace.txt").read_text().splitlines()
     loopback = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     contacted = {

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.planning.budget import Budget, Limits
+from pipeline.planning.budget import Budget
 from pipeline.planning.devices import Devices
+from pipeline.planning.limits import Limits
+from pipeline.planning.scratch import Scratch
 from pipeline.record.folder import Folder
 from pipeline.record.journal import open_journal
 from pipeline.record.ledger import FinalRequest, Ledger
@@ -44,7 +46,7 @@ def rerun(digits, tmp_path):
 
     def session(seconds):
         budget = Budget.at_launch(
-            Limits(seconds=seconds), 0.3, journal.ledger, journal.trials("final")
+            Limits(seconds=seconds), Scratch(), journal.ledger, journal.trials("final")
         )
         stopwatch, display = Stopwatch(budget, time.monotonic(), journal), Display()
         display.follow(plan, journal, lambda: seconds)

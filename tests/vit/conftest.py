@@ -23,9 +23,9 @@ def small():
 def run_trial(small):
     """Trains a trial to its end, and gives the scores of each epoch."""
 
-    def run(engine, folder, backbone_file=None, **settings):
+    def run(engine, folder, home=None, **settings):
         job = Job(**{"params": small, "epochs": 6, "task": "classify"} | settings)
-        assignment = Assignment(job, folder, backbone_file)
+        assignment = Assignment(job, folder, home)
         progress = asyncio.run(engine.advance(assignment, 0, job.epochs, 60))
         return [epoch.scores for epoch in progress.epochs]
 

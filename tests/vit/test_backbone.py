@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from vit.backbone.spec import Backbone
-from vit.backbone.weights import starting_weights
+from vit.backbone.source import own_model
+from vit.backbone.weights import load_into, starting_weights
 from vit.engine.engine import Engine
 from vit.model import ViT
 from vit.model_config import MODEL_FILE
@@ -15,7 +15,7 @@ from vit.training.backend import Backend
 
 def started_from(file, config):
     model = ViT(config.params, config.shape, config.head)
-    model.load_state_dict(starting_weights(file, model, config))
+    load_into(model, starting_weights(file, config), torch.float32)
     return model
 
 
@@ -61,8 +61,8 @@ def test_a_trial_starts_from_its_backbone_and_keeps_its_normalisation(
     file = tmp_path / "first" / MODEL_FILE
     engine = Engine(replace(digits, mean=(0.9,), std=(0.1,)), backend)
     frozen = {"params": small.replace(lr=1e-30), "epochs": 1, "epoch_size": 32}
-    backbone = Backbone.of(file, digits.shape)
-    [started] = run_trial(engine, tmp_path / "second", file, backbone=backbone, **frozen)
+    backbone = own_model(file).backbone(digits.shape).replace(file=f"first/{MODEL_FILE}")
+    [started] = run_trial(engine, tmp_path / "second", tmp_path, backbone=backbone, **frozen)
     assert started["val_loss"] == pytest.approx(trained["val_loss"], abs=1e-4)
     config = Predictor.load(tmp_path / "second" / MODEL_FILE).config
     assert config.normalisation == (digits.mean, digits.std)

@@ -1,32 +1,22 @@
 """Starting weights as a job names them. No torch."""
 
 import hashlib
-import os
 from pathlib import Path
 
-from vit.model_config import ModelConfig
 from vit.params import Architecture, Settings
-from vit.shapes import Normalisation, Shape
+from vit.shapes import Normalisation
 
 # Saved weights fit only a model that agrees with them in these
 WEIGHT_SHAPING = Architecture.model_fields.keys() - {"dropout", "attn_dropout", "drop_path"}
+INIT_FILE = "init.safetensors"
 
 
 class Backbone(Settings):
     name: str  # for people; the hash identifies it
-    sha256: str  # of its file
+    sha256: str  # of the file that it came from
     normalisation: Normalisation | None  # that it goes on with; None takes the data's
-
-    @classmethod
-    def of(cls, file: Path, shape: Shape) -> "Backbone":
-        """A saved model, for images of `shape`. Between grey and colour its own does not apply."""
-        config = ModelConfig.read(file)
-        normalisation = config.normalisation if config.shape[2] == shape[2] else None
-        return cls(
-            name=os.fsencode(file).decode(errors="replace"),
-            sha256=file_hash(file),
-            normalisation=normalisation,
-        )
+    file: str = INIT_FILE  # its copy in the search's folder, which every node can see
+    licence: str | None = None
 
 
 def file_hash(file: Path) -> str:

@@ -70,7 +70,9 @@ def ingest(source: Source, parts: list[Part], folder: Path) -> None:
     # Pixels that are already decoded would take longer to send to a worker than to handle here.
     arrays = isinstance(next(chain.from_iterable(part.images for part in parts)), np.ndarray)
     shapes = [shape for _, shape in over_usable(native_shape, "Measuring images")]
-    shape = choose_shape(shapes, source.options.image_size, source.notes)
+    shape = choose_shape(
+        shapes, source.options.image_size, source.options.for_backbone, source.notes
+    )
 
     rows = np.zeros(len(labels), ROW)
     # Written in order rather than through a map: memory stays flat, and a full disk raises.

@@ -5,12 +5,15 @@ import hashlib
 import json
 import os
 import re
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from vit.data import cache
 from vit.data.dataset import Dataset, Indices
+from vit.data.decode import UnreadableImage, native_shape
 from vit.data.files import list_files, stamp
 from vit.data.named import NAMED_SETS
 from vit.data.source import Options, Source
@@ -19,6 +22,7 @@ from vit.errors import InputError
 
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 4, 1024
 MAX_COPIED_BYTES = 4 << 30  # a larger choice of images by --limit stays in the map
+MEASURED_IMAGES = 100
 
 
 def load(
@@ -31,6 +35,7 @@ def load(
     image_column: str | None = None,
     label_column: str | None = None,
     sampling: Sampling = "proportional",
+    for_backbone: bool = False,
 ) -> Dataset:
     """Load a named set or a path. docs/data.md describes the keywords."""
     if image_size is not None and not MIN_IMAGE_SIZE <= image_size <= MAX_IMAGE_SIZE:
@@ -42,6 +47,7 @@ def load(
     options = Options(
         labelled=labelled,
         image_size=image_size,
+        for_backbone=for_backbone and not image_size and source not in NAMED_SETS,
         skip_unreadable=skip_unreadable,
         image_column=image_column,
         label_column=label_column if labelled else None,
@@ -82,13 +88,33 @@ def load(
     )
 
 
+def usual_size(source: str, options: Options) -> tuple[int, int]:
+    """The median height and width of some images of each part, from their headers alone."""
+    if options.image_size:
+        return options.image_size, options.image_size
+    if source in NAMED_SETS:
+        return load(source).shape[:2]
+    from vit.data.formats import read
+
+    path, sizes = Path(source).expanduser().absolute(), []
+    files = [Path(file) for file in _files_of(source, path)]
+    for part in read(Source(path=path, files=files, options=options)):
+        for picture in islice(part.images, MEASURED_IMAGES):
+            with suppress(UnreadableImage):  # loading reports it
+                sizes.append(native_shape(picture)[:2])
+    height, width = np.median(sizes or [(0, 0)], axis=0)
+    return round(height), round(width)
+
+
+def name_of(source: str) -> str:
+    """Safe as a folder's name."""
+    stem = source if source in NAMED_SETS else Path(source).expanduser().resolve().stem
+    return re.sub(r"[^\w-]+", "-", stem).strip("-")[:40] or "data"
+
+
 def _find(source: str, options: Options) -> tuple[str, cache.Entry]:
-    named = NAMED_SETS.get(source)
+    named, name = NAMED_SETS.get(source), name_of(source)
     path = Path(source) if named else Path(source).expanduser().absolute()
-    name = (
-        re.sub(r"[^\w-]+", "-", path.resolve().stem if not named else source).strip("-")[:40]
-        or "data"
-    )
     files = [] if named else _files_of(source, path)
 
     def fill(folder: Path) -> None:

@@ -10,10 +10,14 @@ from vit.shapes import Shape
 MAX_KEPT_SIDE = 224
 # The models are small, so larger images shrink to about the area of this square.
 TYPICAL_SIDE, MAX_CHOSEN_SIDE = 96, 128
+# For a backbone they are stretched to a square. Each of these sides has many divisors.
+BACKBONE_SIDES, MANY_IMAGES = (24, 48, 72, 120, 240), 20_000
 MAX_PATCH, MAX_PATCHES = 32, 1024
 
 
-def choose_shape(shapes: Sequence[Shape], image_size: int | None, notes: list[str]) -> Shape:
+def choose_shape(
+    shapes: Sequence[Shape], image_size: int | None, for_backbone: bool, notes: list[str]
+) -> Shape:
     """Colour if any image is. The size is the one asked for, the images' own, or one near it."""
     sizes = {shape[:2] for shape in shapes}
     median_height, median_width = (round(side) for side in np.median(shapes, axis=0)[:2])
@@ -21,7 +25,10 @@ def choose_shape(shapes: Sequence[Shape], image_size: int | None, notes: list[st
     if image_size is not None:
         height = width = image_size
     elif len(sizes) > 1 or not _fits_patches(height, width):
-        height, width = _round_size(height, width)
+        is_square = for_backbone and is_large_enough(height, width)
+        height, width = (
+            _square_size(height, width, len(shapes)) if is_square else _round_size(height, width)
+        )
 
     if sizes != {(height, width)}:
         before = f"{median_height}x{median_width}"
@@ -32,6 +39,18 @@ def choose_shape(shapes: Sequence[Shape], image_size: int | None, notes: list[st
             f"without cropping.{'' if image_size else ' --image-size sets another size.'}"
         )
     return height, width, max(shape[2] for shape in shapes)
+
+
+def is_large_enough(height: int, width: int) -> bool:
+    """For a backbone to find something in that a model from scratch would not."""
+    return height * width >= BACKBONE_SIDES[0] ** 2
+
+
+def _square_size(height: int, width: int, images: int) -> tuple[int, int]:
+    # At the largest side, many images would fill the disk.
+    sides = BACKBONE_SIDES if images <= MANY_IMAGES else BACKBONE_SIDES[:-1]
+    side = next((side for side in sides if side**2 >= height * width), sides[-1])
+    return side, side
 
 
 def _fits_patches(height: int, width: int) -> bool:

@@ -31,6 +31,7 @@ class Options:
 
     labelled: bool = True  # if not, readers look for no labels
     image_size: int | None = None
+    for_backbone: bool = False  # which gains from larger images
     skip_unreadable: bool = False
     image_column: str | None = None
     label_column: str | None = None

@@ -18,13 +18,14 @@ from vit.cost import cost_of
 from vit.data import Dataset
 from vit.device_data import DeviceData
 from vit.engine.lanes import CudaLane, Lane
+from vit.engine.probe_run import ProbeRun
 from vit.engine.protocol import EVALUATION_FILE, Assignment, DeviceInfo, OutOfMemory, Progress
 from vit.engine.run import Run
 from vit.memory import keep_freed_memory
 from vit.model_config import MODEL_FILE
 from vit.tasks.metric import Scores
 from vit.training.backend import Backend
-from vit.training.evaluation import evaluate
+from vit.training.evaluation import evaluate, make_whole
 from vit.training.job import Job
 from vit.training.trainer import Trainer
 
@@ -46,7 +47,7 @@ class Engine:
             keep_freed_memory()
         self._free_lanes: list[Lane] = []
         self._finished = 0
-        self._runs: dict[Path, Run] = {}
+        self._runs: dict[Path, Run | ProbeRun] = {}
         self._claims: dict[Path, float] = {}  # shares of the memory, in order of arrival
 
     async def describe(self) -> DeviceInfo:
@@ -85,12 +86,10 @@ class Engine:
         """
         with _memory_errors():
             if assignment.folder not in self._runs:
-                self._runs[assignment.folder] = self._start(
-                    assignment.job, assignment.folder, assignment.backbone_file
-                )
+                self._runs[assignment.folder] = self._start(assignment)
             run = self._runs[assignment.folder]
             await run.advance(epoch, seconds)
-        return Progress(run.history[seen:epoch], run.step / run.trainer.steps)
+        return Progress(run.history[seen:epoch], run.share)
 
     async def release(self, assignment: Assignment, checkpoint: bool = False) -> None:
         try:
@@ -116,7 +115,9 @@ class Engine:
     async def _speed(self, job: Job, drop_until: float, seconds: float) -> float:
         with _memory_errors():
             still = job.params.replace(lr=1e-30, drop_until=drop_until)  # so it cannot diverge
-            run = self._start(job.replace(params=still, epochs=1000, refit=True, backbone=None))
+            job = job.replace(params=still, epochs=1000, refit=True, backbone=None, probe=None)
+            with self._new_lane(job) as lane:
+                run = Run(Trainer(job, self.data, self.backend.for_job(job)), lane, None)
             marks = []
             try:
                 for length in (0.1, *[seconds / 4] * 4):  # the first compiles and warms up
@@ -129,22 +130,34 @@ class Engine:
         stretches = pairwise(marks)
         return max((last - first) / (end - start) for (first, start), (last, end) in stretches)
 
-    async def evaluate(self, folder: Path) -> Scores:
-        """Score the trial's saved model on the test split."""
+    async def evaluate(self, assignment: Assignment, threads: int = 1) -> Scores:
+        """Score the trial's saved model on the test split. From then on its file is whole."""
+        job, folder = assignment.job, assignment.folder
+        torch.set_num_threads(threads)
+        if job.backbone and assignment.home:
+            make_whole(folder / MODEL_FILE, assignment.home / job.backbone.file)
+        # In float32, as it will predict, unless that would take a CPU three times as long.
+        dtype = torch.float32 if self.backend.is_gpu else self.backend.for_job(job).dtype
         with _memory_errors():
-            return evaluate(folder / MODEL_FILE, self.data, folder / EVALUATION_FILE)
+            return evaluate(folder / MODEL_FILE, self.data, folder / EVALUATION_FILE, dtype)
 
-    def _start(
-        self, job: Job, folder: Path | None = None, backbone_file: Path | None = None
-    ) -> Run:
+    def _start(self, assignment: Assignment) -> Run | ProbeRun:
+        job = assignment.job
+        with self._new_lane(job) as lane:
+            if job.probe_depths:
+                return ProbeRun(assignment, self.data, self.backend.for_job(job), lane)
+            trainer = Trainer(job, self.data, self.backend.for_job(job), assignment.home)
+            return Run(trainer, lane, assignment.folder)
+
+    @contextmanager
+    def _new_lane(self, job: Job) -> Iterator[Lane]:
+        """It is active inside, and stays free if what is made there fails."""
         if not self._free_lanes:
             self._free_lanes.append(CudaLane() if self.backend.is_gpu else Lane())
         torch.set_num_threads(job.threads)
         with self._free_lanes[-1].active():
-            trainer = Trainer(job, self.data, self.backend, backbone_file)
-            run = Run(trainer, self._free_lanes[-1], folder)
+            yield self._free_lanes[-1]
         self._free_lanes.pop()
-        return run
 
     def _fits(self, folder: Path) -> bool:
         total = 0.0

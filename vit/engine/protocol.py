@@ -17,7 +17,7 @@ EVALUATION_FILE = "evaluation.safetensors"  # of a search's result on the test s
 class Assignment:
     job: Job
     folder: Path  # for its checkpoint and model; also its name on a worker
-    backbone_file: Path | None = None  # read only if the job names a backbone
+    home: Path | None = None  # the search's folder, if the job names a backbone or a probe in it
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,10 @@ class Run:
         self._saved_at = time.monotonic()
         self._began = self._saved_at - (self.history[-1].seconds if self.history else 0)
 
+    @property
+    def share(self) -> float:
+        return self.step / self.trainer.steps
+
     async def advance(self, epoch: int, seconds: float) -> None:
         """Train until `epoch` is finished, or for about `seconds`."""
         pause = time.monotonic() + seconds
@@ -107,8 +111,10 @@ class Run:
             with self.lane.active():
                 scores = trainer.score_test_images()
             await self._save(folder / SCORES_FILE, scores)
+        with self.lane.active():
+            weights = trainer.trained_weights()
         config = {CONFIG_KEY: trainer.config.model_dump_json()}
-        await self._save(folder / MODEL_FILE, trainer.optimiser.named_master(), **config)
+        await self._save(folder / MODEL_FILE, weights, **config)
 
     def _check(self, loss: float) -> None:
         """A model whose weights are NaN still reports an ordinary accuracy, so watch the loss."""

@@ -9,10 +9,10 @@ BETA1, BETA2, ADAM_EPS = 0.9, 0.99, 1e-8
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear` on (B, T, D). On a CPU it is put as a 1x1 convolution, which PyTorch gives to
-    oneDNN. Matrix products go to MKL, which runs at half the speed on AMD's processors.
+    """`F.linear` on (B, T, D). In float32 on a CPU it is put as a 1x1 convolution, which PyTorch
+    gives to oneDNN. Its matrix products go to MKL, which runs at half the speed on AMD.
     """
-    if not x.is_cpu:
+    if not x.is_cpu or x.dtype != torch.float32:
         return F.linear(x, weight, bias)
     planes = x.unsqueeze(2).permute(0, 3, 1, 2)  # (B, D, T, 1), with channels last
     return F.conv2d(planes, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(2)
@@ -42,7 +42,8 @@ def attend(
     q, k, v = linear(x, weight, bias).unflatten(2, (3, heads, -1)).unbind(2)
     q = q if queries == x.shape[1] else q[:, :queries]  # a slice's gradient costs a copy
     q, k, v = (part.transpose(1, 2) for part in (q, k, v))  # (B, heads, T, size)
-    if drop_mask is None and x.is_cpu:  # on a GPU its backward pass is not repeatable
+    # On a GPU, SDPA's backward pass is not repeatable. In bf16 on a CPU, it has half the speed.
+    if drop_mask is None and x.is_cpu and x.dtype == torch.float32:
         mixed = F.scaled_dot_product_attention(q, k, v)
     else:
         attention = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1)

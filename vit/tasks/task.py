@@ -25,6 +25,14 @@ class Batch(NamedTuple):
         return targets.roll(1, 0).lerp(targets, self.own_share)
 
 
+class Wanted(NamedTuple):
+    """Of validation, besides the loss."""
+
+    objective: str  # the name of its metric
+    details: bool  # all that a finished trial logs
+    stress: bool
+
+
 class Task(ABC):
     @abstractmethod
     def loss(self, model: ViT, batch: Batch, generator: Generator) -> Tensor:
@@ -35,8 +43,8 @@ class Task(ABC):
         """Roughly that of an untrained model. A far larger one means that a trial has diverged."""
 
     @abstractmethod
-    def validate(self, model: ViT, split: HeldOut, objective: str, last_epoch: bool) -> Tensors:
-        """At each epoch, at least the objective and the validation loss."""
+    def validate(self, model: ViT, split: HeldOut, wanted: Wanted) -> Tensors:
+        """At least the objective and the validation loss."""
 
     @abstractmethod
     def score_images(self, model: ViT, split: HeldOut) -> Tensors:
@@ -45,6 +53,14 @@ class Task(ABC):
     @abstractmethod
     def evaluate(self, model: ViT, split: HeldOut) -> tuple[Scores, Tensors]:
         """The result's test scores, and what the report shows of it."""
+
+    def probe_targets(self, labels: Tensor, outputs: int) -> Tensor:
+        """(N, outputs), to which a probe's head is fitted by least squares."""
+        return labels[:, None].float()
+
+    def probe_gain(self, outputs: Tensor, labels: Tensor) -> float:
+        """The factor on such a head that gives it the lowest loss, from validation outputs."""
+        return 1.0
 
     def predictions(self, outputs: Tensor, normalise: Normalise) -> Tensor:
         """What a user gets, from the model's outputs."""

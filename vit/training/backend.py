@@ -1,11 +1,13 @@
 """How a device trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
+from vit.cpu import cpu_has_bf16
 from vit.gpu import gpu_fault
 from vit.ops.op_sets import PLAIN, Ops, fused, triton_fault
+from vit.training.job import Job
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,12 @@ class Backend:
         if fault := triton_fault():
             return Backend(device, torch.bfloat16, fault=fault)
         return Backend(device, torch.bfloat16, fused())
+
+    def for_job(self, job: Job) -> "Backend":
+        """Without the hardware for it, bf16 on a CPU is many times slower than float32."""
+        if self.is_gpu or not (job.cpu_bf16 and cpu_has_bf16()):
+            return self
+        return replace(self, dtype=torch.bfloat16)
 
     @property
     def is_gpu(self) -> bool:

@@ -1,5 +1,6 @@
 """What a trial is asked to do, and what each of its epochs answers. No torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vit.backbone.spec import Backbone
@@ -11,6 +12,10 @@ from vit.shapes import Normalisation
 from vit.tasks import load_spec
 from vit.tasks.metric import Metric, Scores
 
+# In a probe's folder
+HEADS_FILE = "heads.safetensors"  # for each depth, the head and how it was solved
+FEATURES_FILE = "features.safetensors"
+
 
 class Job(Settings):
     """All that a trial's weights depend on, besides the data and the kind of device."""
@@ -20,13 +25,17 @@ class Job(Settings):
     task: str
     objective: str = "clean"  # one of the task's
     backbone: Backbone | None = None
+    probe: str | None = None  # the folder, in the search's, of the probe that it goes on from
+    probe_depths: tuple[int, ...] = ()  # if it is a probe, which solves a head at each
     seed: int = 0
     epoch_size: int | None = None  # images drawn for an epoch, if not all
     eval_size: int | None = None  # images of a split that are scored, if time is too short for all
     sampling: Sampling = "proportional"  # of those images
     refit: bool = False  # train on the validation images too, so there is no validation score
     test: bool = False  # score each test image at the end
+    stress: bool = True  # score the stress sets at the end, even if the objective needs none
     threads: int = 1  # on a CPU
+    cpu_bf16: bool = False  # on a CPU that has it
 
     @property
     def metric(self) -> Metric:
@@ -46,6 +55,7 @@ class Job(Settings):
             mean=mean * repeats,
             std=std * repeats,
             task=self.task,
+            is_whole=not (self.backbone and self.params.frozen_blocks),
         )
 
 
@@ -64,3 +74,12 @@ class Epoch:
     def as_row(self) -> dict[str, float]:
         """As files, tables and MLflow hold it."""
         return self.scores | {"images": self.images, "seconds": self.seconds}
+
+
+def best_epoch(history: Sequence[Epoch], metric: Metric) -> int:
+    """Its index. The loss breaks ties."""
+    keys = [
+        (metric.signed(each.scores[metric.name]), -each.scores.get("val_loss", 0))
+        for each in history
+    ]
+    return keys.index(max(keys))

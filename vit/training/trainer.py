@@ -8,24 +8,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vit.backbone.weights import starting_weights
+from vit.backbone.weights import Weights, fold, load_into, read_weights, starting_weights
+from vit.cpu import LARGE_MODEL_BATCH, SMALL_MODEL_BATCH
 from vit.device_data import DeviceData, Split
 from vit.model import ViT
 from vit.preprocess import Normalise, as_pixels
 from vit.tasks import load_task
 from vit.tasks.held_out import HeldOut
+from vit.tasks.task import Wanted
 from vit.training.augment import COLUMNS, Augment
 from vit.training.backend import Backend
 from vit.training.feed import Feed, StreamingFeed
-from vit.training.job import Job
+from vit.training.job import HEADS_FILE, Job
 from vit.training.optimiser import Optimiser, learning_rates
+
+SHUFFLES = 2**32  # the random streams from this one on order whole passes over the data
 
 
 class Trainer:
     def __init__(
-        self, job: Job, data: DeviceData, backend: Backend, backbone_file: Path | None = None
+        self, job: Job, data: DeviceData, backend: Backend, home: Path | None = None
     ) -> None:
-        """`backbone_file` holds the weights that the job names, if it names any."""
+        """`home` is the folder in which the job's backbone and probe lie, if it names any."""
         self.job, self.data, params = job, data, job.params
         self.rows = torch.cat([data.train, data.val]) if job.refit else data.train
         size = min(job.epoch_size or len(self.rows), len(self.rows))
@@ -39,9 +43,13 @@ class Trainer:
         self.feed = Feed(data) if data.images is not None else StreamingFeed(data, self.batch_size)
         with backend.device:
             self.model = ViT(params, shape, self.config.head, self.generator, backend.ops)
-        if job.backbone:  # fitted on the host
-            assert backbone_file
-            self.model.load_state_dict(starting_weights(backbone_file, self.model, self.config))
+        self._kept_apart: Weights = {}
+        if job.backbone:
+            assert home
+            weights = starting_weights(home / job.backbone.file, self.config)
+            if job.probe:
+                weights |= read_weights(home / job.probe / HEADS_FILE, f"{params.depth}/start/")
+            self._kept_apart = load_into(self.model, weights, backend.dtype)
         self.normalise = Normalise(self.config.normalisation).to(backend.device)
         with backend.device:
             self.optimiser = Optimiser(self.model, backend.dtype)
@@ -55,7 +63,12 @@ class Trainer:
     def draw_epoch(self, epoch: int) -> None:
         """Fix the order and augmentation of `epoch` (from 1). They depend on the seed alone."""
         generator, count = self._generator(epoch), self.order.numel()
-        shuffle = torch.randperm(len(self.rows), generator=generator, device=generator.device)
+        if self.job.probe:  # a few short epochs must not leave images out, or meet them twice
+            passes, start = divmod((epoch - 1) * count, len(self.rows))
+            shuffles = [self._shuffle(self._generator(SHUFFLES + passes + n)) for n in (0, 1)]
+            shuffle = torch.cat(shuffles)[start:]
+        else:
+            shuffle = self._shuffle(generator)
         self.order.view(-1).copy_(self.rows[shuffle[:count]])
         self.drawn.view(count, -1).copy_(self.augment.draw(count, generator))
 
@@ -85,9 +98,8 @@ class Trainer:
     def validate(self, last_epoch: bool) -> dict[str, Tensor]:
         """The last epoch gets every measure, and the others what the objective needs."""
         with self._evaluating():
-            return self.task.validate(
-                self.model, self.held_out("val"), self.job.metric.name, last_epoch
-            )
+            wanted = Wanted(self.job.metric.name, last_epoch, stress=last_epoch and self.job.stress)
+            return self.task.validate(self.model, self.held_out("val"), wanted)
 
     def score_test_images(self) -> dict[str, Tensor]:
         with self._evaluating():
@@ -96,8 +108,14 @@ class Trainer:
     def held_out(self, split: Split) -> HeldOut:
         rows = self.data.rows(split, self.job.eval_size, self.job.sampling)
         # With no activations to keep, four batches need about the memory of one in training.
-        batch_size = 4 * self.job.params.batch_size if rows.on_device.is_cuda else 128
+        batch_size = 4 * self.job.params.batch_size
+        if not rows.on_device.is_cuda:
+            batch_size = LARGE_MODEL_BATCH if self.job.probe else SMALL_MODEL_BATCH
         return HeldOut(self.data, rows, self.normalise, batch_size)
+
+    def trained_weights(self) -> Weights:
+        """In float32, as a plain ViT's."""
+        return fold(self.optimiser.named_master() | self._kept_apart)
 
     def state(self) -> dict[str, Tensor]:
         """All that steps change. The tensors are live, not copies."""
@@ -122,6 +140,9 @@ class Trainer:
         with torch.no_grad():
             yield
         self.model.train()
+
+    def _shuffle(self, generator: torch.Generator) -> Tensor:
+        return torch.randperm(len(self.rows), generator=generator, device=generator.device)
 
     def _generator(self, stream: int) -> torch.Generator:
         seed = np.random.SeedSequence([self.job.seed, stream]).generate_state(1)[0]

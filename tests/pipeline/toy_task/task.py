@@ -12,7 +12,7 @@ class Toy(Task):
     def trivial_loss(self, classes):
         return classes
 
-    def validate(self, model, split, objective, last_epoch):
+    def validate(self, model, split, wanted):
         return {"val_mae": errors(model, split).mean()}
 
     def score_images(self, model, split):

@@ -9,10 +9,11 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 from vit.device_data import DeviceData
 from vit.engine.engine import Engine
-from vit.engine.protocol import SCORES_FILE
+from vit.engine.protocol import SCORES_FILE, Assignment
 from vit.stress_sets import STRESS_SETS
 from vit.tasks.classify.mistakes import MOST_CLASSES, confusion
 from vit.tasks.classify.task import TASK, balanced_accuracy, calibration_error
+from vit.tasks.task import Wanted
 from vit.training.backend import Backend
 from vit.training.job import Job
 from vit.training.trainer import Trainer
@@ -23,7 +24,7 @@ def class_names(count):
 
 
 def test_a_completed_trial_logs_every_measure_and_scores_each_test_image(
-    digits, backend, run_trial, tmp_path
+    digits, backend, small, run_trial, tmp_path
 ):
     engine = Engine(digits, backend)
     *_, before, last = run_trial(engine, tmp_path, test=True)
@@ -35,8 +36,9 @@ def test_a_completed_trial_logs_every_measure_and_scores_each_test_image(
     assert last["mirror_acc"] < last["val_acc"] - 0.2
     assert last["mirror_min"] < 0.2  # a mirrored 2 is no 2
     scores = load_file(tmp_path / SCORES_FILE)
+    job = Job(params=small, epochs=6, task="classify")
     assert scores["clean"].mean() == pytest.approx(
-        asyncio.run(engine.evaluate(tmp_path))["test_acc"], abs=0.01
+        asyncio.run(engine.evaluate(Assignment(job, tmp_path)))["test_acc"], abs=0.01
     )
     assert scores["stressed"].mean() == pytest.approx(last["stress_acc"], abs=0.08)
 
@@ -59,7 +61,9 @@ def test_a_constant_prediction_scores_its_share_of_a_long_tailed_sample(digits, 
     def always_the_first_class(images):
         return torch.eye(200)[:1].expand(len(images), -1)
 
-    scores = TASK.validate(always_the_first_class, split, "val_acc", last_epoch=False)
+    scores = TASK.validate(
+        always_the_first_class, split, Wanted("val_acc", details=False, stress=False)
+    )
     assert len(split.labels) == 300
     assert scores["val_acc"] == pytest.approx(1001 / 1200, abs=1 / 300)
 

@@ -7,6 +7,7 @@ import torch
 
 from vit.device_data import DeviceData
 from vit.engine.engine import Engine
+from vit.engine.protocol import Assignment
 from vit.model import ViT
 from vit.model_config import MODEL_FILE
 from vit.params import Params
@@ -14,6 +15,7 @@ from vit.patches import patchify
 from vit.predictor import Predictor
 from vit.shapes import Head
 from vit.tasks.denoise.task import TASK
+from vit.tasks.task import Wanted
 from vit.token_drop import take_tokens
 from vit.training.backend import Backend
 from vit.training.job import Job
@@ -32,7 +34,8 @@ def test_a_denoiser_learns(unlabelled, backend, small, run_trial, tmp_path, drop
         engine, tmp_path, task="denoise", params=small.replace(drop_type=drop_type)
     )
     assert last["val_mse"] < 0.15
-    assert asyncio.run(engine.evaluate(tmp_path))["test_mse"] == pytest.approx(
+    job = Job(params=small, epochs=6, task="denoise")
+    assert asyncio.run(engine.evaluate(Assignment(job, tmp_path)))["test_mse"] == pytest.approx(
         last["val_mse"], rel=0.1
     )
     predictor = Predictor.load(tmp_path / MODEL_FILE)
@@ -44,7 +47,9 @@ def test_a_denoiser_learns(unlabelled, backend, small, run_trial, tmp_path, drop
 def test_doing_nothing_scores_the_noises_variance(unlabelled, small):
     job, cpu = Job(params=small, epochs=1, task="denoise"), Backend.best(False)
     split = Trainer(job, DeviceData(unlabelled, cpu.device), cpu).held_out("val")
-    scores = TASK.validate(lambda images: images, split, "val_mse", last_epoch=True)
+    scores = TASK.validate(
+        lambda images: images, split, Wanted("val_mse", details=True, stress=True)
+    )
     assert scores["val_mse"] == pytest.approx(0.25, abs=0.01)
 
 

@@ -8,9 +8,9 @@ from vit.model import ViT
 from vit.preprocess import Normalise
 from vit.stress_sets import STRESS_SETS
 from vit.tasks.classify.spec import ROBUST_ACC
-from vit.tasks.held_out import Change, HeldOut
+from vit.tasks.held_out import HeldOut
 from vit.tasks.metric import Scores
-from vit.tasks.task import Batch, Task, Tensors
+from vit.tasks.task import Batch, Task, Tensors, Wanted
 
 CALIBRATION_BINS, WORST_MISTAKES = 15, 16
 
@@ -25,16 +25,16 @@ class Classify(Task):
     def trivial_loss(self, classes: int) -> float:
         return 1 + math.log1p(classes)
 
-    def validate(self, model: ViT, split: HeldOut, objective: str, last_epoch: bool) -> Tensors:
+    def validate(self, model: ViT, split: HeldOut, wanted: Wanted) -> Tensors:
         logits, labels = split.outputs(model), split.labels
         hits = _hits(logits, labels)
         scores = {"val_acc": hits.mean(), "val_loss": F.cross_entropy(logits, labels)}
-        if last_epoch or objective == ROBUST_ACC.name:
+        if wanted.stress or wanted.objective == ROBUST_ACC.name:
             scores |= _stress_scores(model, split, scores["val_acc"])
-        if last_epoch:
+        if wanted.details:
             scores["ece"] = calibration_error(logits.softmax(1).amax(1), hits)
             scores["bal_acc"] = balanced_accuracy(hits, labels, logits.shape[1])
-        if last_epoch and not model.params.flip:
+        if wanted.details and not model.params.flip:
             scores |= _mirror_scores(model, split, hits)
         return scores
 
@@ -63,6 +63,17 @@ class Classify(Task):
             "worst_images": split.stored_images(worst),
         }
 
+    def probe_targets(self, labels: Tensor, outputs: int) -> Tensor:
+        return _one_hot(labels, outputs).float()
+
+    def probe_gain(self, outputs: Tensor, labels: Tensor) -> float:
+        """A little smoothing keeps it finite where every image is right."""
+        gains = torch.logspace(0, 1.7, 35).tolist()
+        return min(
+            gains,
+            key=lambda gain: float(F.cross_entropy(gain * outputs, labels, label_smoothing=0.01)),
+        )
+
     def predictions(self, outputs: Tensor, normalise: Normalise) -> Tensor:
         return outputs.softmax(1)
 
@@ -75,14 +86,10 @@ def _hits(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def _stress_scores(model: ViT, split: HeldOut, clean: Tensor) -> Tensors:
-    def occluded(stress_set: int) -> Change:
-        occlude = split.data.stress.occlude
-        return lambda pixels, indices: occlude(
-            pixels, indices, torch.full_like(indices, stress_set)
-        )
-
     each = {
-        f"{name}_acc": _hits(split.outputs(model, occluded(number)), split.labels).mean()
+        f"{name}_acc": _hits(
+            split.outputs(model, split.data.stress.sets[number]), split.labels
+        ).mean()
         for number, name in enumerate(STRESS_SETS)
     }
     mean = torch.stack([*each.values()]).mean()

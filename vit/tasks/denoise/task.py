@@ -12,7 +12,7 @@ from vit.preprocess import Normalise
 from vit.tasks.denoise.spec import NOISE
 from vit.tasks.held_out import HeldOut
 from vit.tasks.metric import Scores
-from vit.tasks.task import Batch, Task, Tensors
+from vit.tasks.task import Batch, Task, Tensors, Wanted
 from vit.token_drop import take_tokens
 
 NOISE_PATTERNS, EXAMPLES = 251, 8
@@ -27,7 +27,7 @@ class Denoise(Task):
     def trivial_loss(self, classes: int) -> float:
         return 1.0
 
-    def validate(self, model: ViT, split: HeldOut, objective: str, last_epoch: bool) -> Tensors:
+    def validate(self, model: ViT, split: HeldOut, wanted: Wanted) -> Tensors:
         return {"val_mse": _errors(model, split).mean()}
 
     def score_images(self, model: ViT, split: HeldOut) -> Tensors:

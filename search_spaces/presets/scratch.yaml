@@ -1,5 +1,5 @@
 # Patch size, depth, and how much of what kind of dropping. The data and the device set the rest.
-#   python -m pipeline.search --data PATH
+#   python -m pipeline.search --data PATH --space scratch
 patch_size: auto
 depth: {low: 2, high: 8}
 drop_type: [none, zero, mask, blank, remove]

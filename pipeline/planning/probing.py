@@ -1,0 +1,191 @@
+"""Which probes to run, and whether there is time to fine-tune.
+
+A *cell* is a backbone at a patch size. *Scouts* probe each backbone on a small sample first. They
+show which backbone is best, and how fast the device is.
+"""
+
+import math
+from typing import NamedTuple
+
+from pipeline.planning.budget import CLOSING_SECONDS, STAGE_SECONDS, Budget
+from pipeline.planning.devices import Devices
+from pipeline.planning.finetune import USUAL_TOKENS, usual_final_passes
+from pipeline.record.ledger import ProbeDecision, ProbeOrder
+from pipeline.record.plan import Plan
+from pipeline.record.trial import Trial
+from search_spaces.space import Values
+from vit.params import Params
+
+SCOUT_IMAGES, SCOUT_IMAGES_A_CLASS = 500, 5
+SCOUT_SHARE = 0.4  # of the time left, that a further scout may take
+PROBE_SHARE = 0.2  # for each probe, when fine-tuning follows
+SOLE_PROBE_SHARE = 0.9
+AMPLE = 2  # times its least time, that fine-tuning should have before it takes finer patches
+LEAST_FINAL_IMAGES = 4_000  # or one pass; less would gain too little over the probe
+TRAINING_PASSES = 4.5  # what training on an image costs, in forward passes
+TRIAL_SURVIVAL = 0.7  # the share of the trials' epochs that is run
+UNTIMED_SECONDS = 300  # as if, since without --time there are many more trials
+SOLVING_SECONDS = 5  # with writing a large model's files
+FINISHING_SECONDS = 2 * STAGE_SECONDS + CLOSING_SECONDS + SOLVING_SECONDS
+MOST_FEATURE_BYTES = 2**30
+
+
+class Cell(NamedTuple):
+    params: Params  # frozen, at the greatest depth that the limits allow
+    depths: tuple[int, ...]
+    tokens: int
+    flops: int
+
+
+class Costs:
+    """Seconds, at the best speed that the scouts had."""
+
+    def __init__(self, plan: Plan, devices: Devices, scouts: list[Trial]) -> None:
+        self.plan, self.devices = plan, devices
+        self.speed = min(seconds_a_flop(plan, scout) for scout in scouts)
+
+    def forward(self, cell: Cell, images: float) -> float:
+        return images * cell.flops * self.speed
+
+    def whole_probe(self, cell: Cell) -> float:
+        data = self.plan.data
+        return self.forward(cell, data.train + _scored(self.plan) + data.test)
+
+    def trials(self, cell: Cell, count: float) -> float:
+        """The scouts had a device, or `threads` cores, to themselves. Trials run in rounds."""
+        plan, devices = self.plan, self.devices
+        trained = plan.epochs * (plan.epoch_size or plan.data.train)
+        scored = (plan.epochs + 1) * _scored(plan)  # and once mirrored
+        rounds = math.ceil(count / (devices.count * devices.lanes))
+        one = self.forward(cell, TRAINING_PASSES * trained + scored)
+        return rounds * devices.threads * devices.lanes * one
+
+    def final(self, cell: Cell, images: float) -> float:
+        return self.forward(cell, TRAINING_PASSES * images + self.plan.data.test)
+
+    def least_tuning(self, cell: Cell) -> float:
+        """For a probe to start from, one round of trials and a short final model."""
+        images = min(self.plan.data.train + self.plan.data.val, LEAST_FINAL_IMAGES)
+        return self.forward(cell, images) + self.trials(cell, 1) + self.final(cell, images)
+
+
+def cells_of(plan: Plan, backbone: str) -> list[Cell]:
+    """Those with a depth within the limits, from the fewest tokens to the most."""
+    space, cells = plan.space, []
+    for patch_size in sorted(space.values_of("patch_size"), reverse=True):
+        point = space.nearest({"backbone": backbone, "patch_size": patch_size})
+        frozen: Values = point | {"tuned_blocks": 0, "drop_type": "none"}
+        models = (space.params(frozen | {"depth": depth}) for depth in space.values_of("depth"))
+        if allowed := {params.depth: params for params in models if plan.allows(params)}:
+            cost = plan.cost(deepest := allowed[max(allowed)])
+            cells.append(Cell(deepest, tuple(sorted(allowed)), cost.tokens, cost.flops))
+    return cells
+
+
+def scouts(plan: Plan) -> list[ProbeOrder]:
+    """Cheapest first. Where a limit costs depth, a cell with fewer tokens is tried as well."""
+    chosen = []
+    for cells in filter(None, (cells_of(plan, name) for name in plan.backbones)):
+        usual = min(cells, key=lambda cell: abs(math.log(cell.tokens / USUAL_TOKENS)))
+        chosen += [usual, cells[0]] if cells[0].params.depth > usual.params.depth else [usual]
+    images = max(SCOUT_IMAGES, SCOUT_IMAGES_A_CLASS * len(plan.data.classes))
+    return [_order(plan, cell, images) for cell in sorted(chosen, key=lambda cell: cell.flops)]
+
+
+def cell_of(plan: Plan, order: ProbeOrder) -> Cell:
+    cells = cells_of(plan, order.backbone)
+    return next(cell for cell in cells if cell.params.patch_size == order.patch_size)
+
+
+def seconds_a_flop(plan: Plan, probe: Trial) -> float:
+    return probe.latest.seconds / probe.latest.images / plan.cost(probe.job.params).flops
+
+
+def has_time_to_scout(plan: Plan, budget: Budget, order: ProbeOrder, speed: float) -> bool:
+    """`speed` is in seconds a FLOP. A smaller model's errs on the slow side."""
+    seconds = (order.images + _scored(plan)) * cell_of(plan, order).flops * speed
+    return seconds < SCOUT_SHARE * budget.left
+
+
+def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> ProbeDecision:
+    """`done` are the scouts. With few images their loss is a steadier guide than their score."""
+    best = min(done, key=lambda scout: scout.scores[plan.task.validation_loss])
+    seconds = budget.left - FINISHING_SECONDS if budget.is_timed else UNTIMED_SECONDS
+    costs = Costs(plan, devices, done)
+    usual, *finer = [
+        cell
+        for cell in cells_of(plan, best.params.backbone)
+        if cell.params.patch_size <= best.params.patch_size and best.params.depth in cell.depths
+    ]
+
+    def finest_probe(room: float) -> Cell:
+        """That can read every image, the test split included."""
+        return [usual, *(cell for cell in finer if costs.whole_probe(cell) <= room)][-1]
+
+    def order(cell: Cell, room: float = math.inf) -> ProbeOrder:
+        images = max(room / costs.forward(cell, 1), best.latest.images) - _scored(plan)
+        return _order(plan, cell, images)
+
+    # More time must not give a worse model, so the probe that less time would buy is run as well.
+    rival = finest_probe(SOLE_PROBE_SHARE * costs.least_tuning(usual))
+    extra = 0 if rival is usual else costs.whole_probe(rival)
+    least = costs.least_tuning(usual) + extra
+    may_tune = max(plan.space.values_of("tuned_blocks")) > 0
+    if tunes := may_tune and (least <= seconds or not budget.is_timed):
+        ample = (cell for cell in finer if AMPLE * costs.least_tuning(cell) + extra <= seconds)
+        tuned, room = [usual, *ample][-1], PROBE_SHARE * seconds
+        finest = max(rival, finest_probe(room), key=lambda cell: cell.tokens)
+        probes = [order(tuned, room if budget.is_timed else seconds)]
+        probes += [order(finest)] if finest.tokens > tuned.tokens else []
+    else:
+        cell = finest_probe(room := SOLE_PROBE_SHARE * seconds)
+        probes = [order(cell, room - costs.forward(cell, plan.data.test))]
+    return ProbeDecision(
+        seconds=budget.limits.seconds,
+        probes=probes,
+        tunes=tunes,
+        tuning_seconds=budget.spent + FINISHING_SECONDS + least if may_tune else 0,
+    )
+
+
+def refit_images(plan: Plan, budget: Budget, probe: Trial) -> int:
+    """Of the training images: those whose features `probe` has kept, and more if there is time."""
+    params, kept = probe.job.params, probe.job.epoch_size or 0
+    a_second = probe.latest.images / probe.latest.seconds
+    more = (budget.left - FINISHING_SECONDS) * a_second - plan.data.test
+    return _within_memory(plan, params, kept + max(more, 0))
+
+
+def estimate(
+    plan: Plan, budget: Budget, devices: Devices, done: list[Trial], decision: ProbeDecision
+) -> float:
+    """Seconds for the whole of a search without --time, roughly."""
+    costs, limits, data = Costs(plan, devices, done), budget.limits, plan.data
+    cells = [cell_of(plan, order) for order in decision.probes]
+    seconds = budget.spent + FINISHING_SECONDS
+    for cell, order in zip(cells, decision.probes, strict=True):
+        seconds += costs.forward(cell, order.images + _scored(plan))
+    if not decision.tunes:
+        return seconds + costs.forward(cells[0], data.test)
+    trials = TRIAL_SURVIVAL * (limits.trials or plan.trials) + 2 * limits.seeds
+    passes = (
+        usual_final_passes(data, devices.gpu)
+        if limits.final_epochs is None
+        else limits.final_epochs
+    )
+    final = costs.final(cells[0], passes * (data.train + data.val))
+    return seconds + costs.trials(cells[0], trials) + final
+
+
+def _scored(plan: Plan) -> int:
+    return min(plan.eval_size or plan.data.val, plan.data.val)
+
+
+def _order(plan: Plan, cell: Cell, images: float) -> ProbeOrder:
+    params, images = cell.params, _within_memory(plan, cell.params, images)
+    return ProbeOrder(backbone=params.backbone, patch_size=params.patch_size, images=images)
+
+
+def _within_memory(plan: Plan, params: Params, images: float) -> int:
+    bytes_an_image = params.depth * 2 * params.dim * 2  # two tokens a block, in 16 bits
+    return int(min(images, plan.data.train, MOST_FEATURE_BYTES // bytes_an_image))

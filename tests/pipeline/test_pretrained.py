@@ -1,0 +1,124 @@
+"""Whole searches from a tiny backbone, on real Ray, Optuna and MLflow."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from statistics import fmean
+
+import numpy as np
+import pytest
+
+from tests.pipeline.harness import Workshop, arrows, descendants, is_alive, output_of, wait_for
+from tests.pipeline.test_faults import weights
+from tests.pipeline.test_report import chromium, show
+from vit.data import load
+from vit.predictor import Predictor
+
+FLAGS = ["--space", "default", "--backbone", "tiny/model.safetensors"]
+LENGTHS = ["--trials", 4, "--confirm", 2, "--lanes", 1]
+
+
+def workshop(path, backbone):
+    shop = Workshop(path)
+    shutil.copytree(backbone.parent, path / "tiny")
+    return shop
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory, tiny_backbone):
+    shop = workshop(tmp_path_factory.mktemp("tuned"), tiny_backbone)
+    shop.output = shop.run(*FLAGS, *LENGTHS)
+    return shop
+
+
+def test_all_stages_run_and_the_result_is_no_worse_than_any_probe(tuned):
+    rows, best = tuned.audit(), tuned.summary["best"]
+    stages = [row["stage"] for row in rows]
+    assert list(dict.fromkeys(stages)) == ["probe", "search", "confirm", "final"]
+    assert best["val_acc"] >= max(row["score"] for row in rows if row["stage"] == "probe")
+    assert tuned.summary["verdict"]
+    assert all(trial.latest.images < 2 * 1138 for trial in tuned.trials("search"))
+    assert all(t.params.augment == "none" and not t.params.flip for t in tuned.trials())
+    assert tuned.output.index("This search should take") < tuned.output.index("\nt0")
+    assert "started from tiny/model.safetensors, which may have seen any" in tuned.output
+
+
+def test_the_mlflow_model_is_whole_and_needs_neither_timm_nor_the_hub(tuned, digits, tmp_path):
+    np.save(tmp_path / "images.npy", digits.images[digits.test])
+    script = f"""
+import sys, numpy
+sys.modules |= dict.fromkeys(["timm", "huggingface_hub"])
+import mlflow
+mlflow.set_tracking_uri({tuned.store!r})
+model = mlflow.pyfunc.load_model({tuned.summary["best"]["model_uri"]!r})
+numpy.save("answers.npy", model.predict(numpy.load("images.npy")))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    served = np.load(tmp_path / "answers.npy")
+    own = Predictor.load(tuned.out / "best/model.safetensors").predict(digits.images[digits.test])
+    np.testing.assert_allclose(served, own, atol=1e-5)
+    accuracy = fmean(served.argmax(1) == digits.labels[digits.test])
+    assert accuracy > 0.6
+    assert accuracy == pytest.approx(tuned.summary["best"]["test_acc"], abs=0.02)  # maybe bf16's
+
+
+def test_the_report_shows_the_score_against_depth_and_cost(tuned):
+    with chromium() as page:
+        assert show(page, tuned.out / "report.html")[:3] == ["verdict", "best", "depths"]
+        points = sum(len(probe.history) for probe in tuned.trials("probe"))
+        assert page.locator("#depths .scatterlayer .point").count() == 2 * points
+        assert "may have seen any public image" in page.inner_text("#best")
+
+
+def test_the_same_command_trains_nothing_and_notices_other_weights(tuned, tmp_path):
+    copy = Workshop(shutil.copytree(tuned.path, tmp_path / "copy"))
+    assert "Training on" not in copy.run(*FLAGS, *LENGTHS)
+    file = copy.path / "tiny/model.safetensors"
+    file.write_bytes(file.read_bytes()[:-4] + bytes(4))
+    assert "tiny/model.safetensors's hash: was" in copy.run(*FLAGS, *LENGTHS, status=2)
+
+
+def test_kills_in_every_stage_change_nothing(tuned, tiny_backbone, tmp_path):
+    shop = workshop(tmp_path, tiny_backbone)
+    for stage, count, number, status in [
+        ("probe", 2, signal.SIGKILL, -9),
+        ("search", 2, signal.SIGTERM, 143),
+        ("final", 1, signal.SIGKILL, -9),
+    ]:
+        process = shop.start(*FLAGS, *LENGTHS)
+        wait_for(lambda: len(shop.trials(stage)) >= count)  # noqa: B023
+        family = descendants(process)
+        process.send_signal(number)
+        output_of(process, status)
+        wait_for(lambda: not any(map(is_alive, family)), 10)  # noqa: B023
+    shop.run(*FLAGS, *LENGTHS)
+    shop.audit()
+    assert [t.scores for t in shop.trials()] == [t.scores for t in tuned.trials()]
+    assert weights(shop) == weights(tuned)
+
+
+def test_a_short_time_gives_a_probe_and_more_time_fine_tunes_it(tiny_backbone, tmp_path):
+    shop = workshop(tmp_path, tiny_backbone)
+    flags = [*FLAGS, "--data", arrows(tmp_path / "photos"), "--max-params", "30k"]
+    assert "dropping was not tested. Fine-tuning takes a --time of" in shop.run(
+        *flags, "--time", "5s"
+    )
+    probes = shop.trials("probe")
+    assert {row["stage"] for row in shop.audit()} == {"probe", "final"}
+    assert shop.summary["best"]["test_acc"] == 1
+
+    shop.run(*flags, "--time", "10m", "--trials", 2, "--final-epochs", 3)
+    assert shop.trials("probe")[: len(probes)] == probes
+    assert len(shop.trials("search")) == 2
+    assert all(row["weights"] <= 30_000 and not row["flip"] for row in shop.audit())
+    model, data = Predictor.load(shop.out / "best/model.safetensors"), load(str(flags[-3]))
+    assert model.config.shape == (64, 32, 1)
+    assert sum(each.numel() for each in model.parameters()) <= 30_000
+    assert (model.predict(data.images).argmax(1) == data.labels).all()
+
+
+def test_a_search_is_a_backbone_for_other_images_but_not_for_its_own(tuned, tmp_path):
+    shop, flags = Workshop(tmp_path), ["--space", "default", "--backbone", tuned.out, "--dry-run"]
+    assert f"Backbone {tuned.out}" in shop.run(*flags, "--data", "lines")
+    assert "has trained on these validation images" in shop.run(*flags, status=2)

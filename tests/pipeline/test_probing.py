@@ -1,0 +1,118 @@
+"""Which probes run, on made-up speeds and with no training."""
+
+from datetime import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.options import Options
+from pipeline.planning import probing
+from pipeline.planning.devices import Devices
+from pipeline.planning.finetune import Finetune
+from pipeline.planning.planner import Problem, make_plan
+from pipeline.record.plan import DataFacts
+from pipeline.record.trial import Origin, Trial
+from search_spaces import read_space
+from tests.pipeline.test_budget import budget
+from vit.backbone.hub import KNOWN
+from vit.backbone.spec import Backbone
+from vit.training.job import Epoch
+
+SMALL, TINY = KNOWN
+SHAPES = {SMALL: (384, 6, 14), TINY: (192, 3, 16)}
+DEVICES, FLOPS_A_SECOND = Devices(gpu=False, count=2, threads=2), 4e11
+
+
+def plan_of(train=2_500, **flags):
+    data = DataFacts(
+        name="photos", task="classify", fingerprint="0", shape=(240, 240, 3), classes=("a", "b"),
+        train=train, val=train // 6, test=train // 4, baseline=0.5, mirror_safe=None,
+    )  # fmt: skip
+    implied = {
+        name: {"depth": 12, "dim": dim, "heads": heads, "native_patch": patch, "pool": "both"}
+        for name, (dim, heads, patch) in SHAPES.items()
+    }
+    backbones = {name: Backbone(name=name, sha256="0", normalisation=None) for name in KNOWN}
+    problem = Problem(
+        Options(**flags), data, read_space("finetune"),
+        backbones=backbones, implied=implied, regime=Finetune(),
+    )  # fmt: skip
+    return make_plan(problem, DEVICES)
+
+
+def seconds_of(plan, order):
+    images = order.images + min(plan.data.val, plan.eval_size)
+    return images * probing.cell_of(plan, order).flops / FLOPS_A_SECOND
+
+
+def probed(plan, order, winner=SMALL):
+    job = plan.job(probing.cell_of(plan, order).params).replace(epoch_size=order.images)
+    scores = {"val_acc": 0.5, "val_loss": 1 + (order.backbone != winner)}
+    epoch = Epoch(
+        scores, order.images + min(plan.data.val, plan.eval_size), seconds_of(plan, order)
+    )
+    return Trial(
+        stage="probe", number=0, uid="0", job=job, origin=Origin(code=""),
+        started=datetime.now(), outcome="completed", history=(epoch,),
+    )  # fmt: skip
+
+
+def decision(plan, seconds, winner=SMALL):
+    scouts = [probed(plan, order, winner) for order in probing.scouts(plan)]
+    return probing.decide(plan, budget(seconds), DEVICES, scouts)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "tokens", "is_whole", "tunes"),
+    [
+        (25, 64, False, False),
+        (60, 100, True, False),
+        (120, 225, True, False),
+        (400, 64, True, True),
+    ],
+)
+def test_time_buys_images_then_tokens_then_fine_tuning(seconds, tokens, is_whole, tunes):
+    plan = plan_of()
+    decided = decision(plan, seconds)
+    first = decided.probes[0]
+    assert probing.cell_of(plan, first).tokens == tokens
+    assert (first.images == plan.data.train, decided.tunes) == (is_whole, tunes)
+
+
+@pytest.mark.parametrize("winner", KNOWN)
+def test_the_better_scouts_backbone_goes_on(winner):
+    assert {order.backbone for order in decision(plan_of(), 600, winner).probes} == {winner}
+
+
+@given(st.integers(600, 50_000), st.integers(30, 5_000))
+def test_probes_fit_the_time_and_the_time_that_is_named_for_fine_tuning_suffices(train, seconds):
+    plan = plan_of(train)
+    decided = decision(plan, seconds)
+    beyond_scouts = [order for order in decided.probes if order.images > probing.SCOUT_IMAGES]
+    assert sum(seconds_of(plan, order) for order in beyond_scouts) < seconds
+    assert decision(plan, decided.tuning_seconds + 1).tunes
+
+
+@given(st.integers(600, 10_000), st.integers(30, 1_000))
+def test_the_time_at_which_fine_tuning_begins_keeps_the_finer_probe(train, seconds):
+    plan = plan_of(train)
+    begins = decision(plan, seconds).tuning_seconds
+    shorter, tuning = decision(plan, begins / 2), decision(plan, begins + 1)
+    assert tuning.probes[-1].patch_size <= shorter.probes[-1].patch_size
+
+
+@pytest.mark.parametrize("limit", [{"max_params": "3M"}, {"max_flops": "500M"}])
+def test_every_probed_depth_is_within_the_limits(limit):
+    plan = plan_of(**limit)
+    orders = [*probing.scouts(plan), *decision(plan, 600).probes]
+    assert {order.backbone for order in orders} == KNOWN.keys()
+    for cell in (probing.cell_of(plan, order) for order in orders):
+        assert all(plan.allows(cell.params.replace(depth=depth)) for depth in cell.depths)
+
+
+@pytest.mark.parametrize(("seconds", "images"), [(5, 500), (None, 2_500)])
+def test_a_scout_that_wins_gets_all_the_images_that_there_is_time_for(seconds, images):
+    plan = plan_of()
+    scout = probed(plan, probing.scouts(plan)[-1])
+    assert probing.refit_images(plan, budget(seconds), scout) == images

@@ -1,0 +1,118 @@
+"""Probes, and the fine-tuning that starts from them."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.vit.training.capture_guard import check_capture
+from vit.backbone.source import open_source
+from vit.backbone.weights import read_weights
+from vit.device_data import DeviceData
+from vit.engine.engine import Engine
+from vit.engine.protocol import Assignment
+from vit.files import write_whole
+from vit.model_config import MODEL_FILE
+from vit.training.backend import Backend
+from vit.training.job import Job
+from vit.training.trainer import Trainer
+
+CPU = Backend.best(False)
+PROBE = {"epochs": 3, "epoch_size": 600, "probe_depths": (1, 2, 3)}
+
+
+@pytest.fixture
+def job_for(tiny_backbone, digits, tmp_path):
+    source = open_source(str(tiny_backbone), print)
+    backbone = source.backbone(digits.shape)
+    write_whole(tmp_path / backbone.file, source.content())
+
+    def job(**settings):
+        fixed = {"patch_size": 2, "native_patch": 8, "augment": "none", "batch_size": 32}
+        params = source.config.params.replace(**fixed | settings)
+        return Job(params=params, epochs=1, task="classify", backbone=backbone, stress=False)
+
+    return job
+
+
+def run(engine, job, folder):
+    assignment = Assignment(job, folder, folder.parent)
+    return [e.scores for e in asyncio.run(engine.advance(assignment, 0, job.epochs, 60)).epochs]
+
+
+@pytest.fixture
+def probed(job_for, digits, backend, tmp_path):
+    job = job_for(tuned_blocks=0).replace(**PROBE)
+    return run(Engine(digits, backend), job, tmp_path / "probe")
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_fine_tuning_starts_where_the_probe_ended(
+    job_for, probed, digits, backend, tmp_path, depth
+):
+    job = job_for(depth=depth, lr=1e-30).replace(probe="probe", epoch_size=32)
+    [started] = run(Engine(digits, backend), job, tmp_path / "trial")
+    assert probed[depth - 1]["val_acc"] > 0.6
+    assert started["val_loss"] == pytest.approx(probed[depth - 1]["val_loss"], abs=0.02)
+
+
+def test_a_trial_stores_what_it_trained_and_the_result_is_whole(
+    job_for, probed, digits, backend, tmp_path
+):
+    job = job_for(tuned_blocks=1, lr=1e-3).replace(probe="probe", epochs=3)
+    engine, folder = Engine(digits, backend), tmp_path / "trial"
+    *_, tuned = run(engine, job, folder)
+    assert tuned["val_loss"] < probed[-1]["val_loss"]
+
+    def blocks():
+        return {name[0] for name in read_weights(folder / MODEL_FILE, "blocks.")}
+
+    assert blocks() == {"2"}
+    engine = Engine(replace(digits, test=digits.val), backend)
+    scores = asyncio.run(engine.evaluate(Assignment(job, folder, tmp_path)))
+    assert blocks() == {"0", "1", "2"}
+    assert scores["test_acc"] == pytest.approx(tuned["val_acc"], abs=0.01)
+
+
+def test_an_interrupted_probe_goes_on_to_the_same_scores(
+    job_for, probed, digits, backend, tmp_path
+):
+    job, engine = job_for(tuned_blocks=0).replace(**PROBE), Engine(digits, backend)
+    assignment = Assignment(job, tmp_path / "again", tmp_path)
+    assert 0 < asyncio.run(engine.advance(assignment, 0, 3, 0)).share < 1
+    asyncio.run(engine.release(assignment, checkpoint=True))
+    assert run(Engine(digits, backend), job, assignment.folder) == probed
+
+
+def trainer_for(job, digits, home, backend=CPU):
+    trainer = Trainer(job.replace(epoch_size=128), DeviceData(digits, CPU.device), backend, home)
+    trainer.draw_epoch(1)
+    return trainer
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "adamw"])
+def test_each_block_moves_by_its_share_of_the_rate(job_for, digits, tmp_path, optimizer):
+    def moves(layer_decay):
+        job = job_for(tuned_blocks=2, layer_decay=layer_decay, optimizer=optimizer)
+        trainer = trainer_for(job, digits, tmp_path)
+        before = [block.up.weight.clone() for block in trainer.model.blocks]
+        trainer.step()
+        after = [block.up.weight for block in trainer.model.blocks]
+        return torch.stack([(a - b).norm() for a, b in zip(after, before, strict=True)]).detach()
+
+    even = moves(1.0)
+    assert (even > 0).tolist() == [False, True, True]
+    torch.testing.assert_close(moves(0.5), even * torch.tensor([0, 0.5, 1]), atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("tuned_blocks", [1, 3])
+@pytest.mark.parametrize("drop_type", ["none", "mask", "remove"])
+def test_fine_tuning_can_be_captured(job_for, digits, tmp_path, drop_type, tuned_blocks, dtype):
+    run(Engine(digits, CPU), job_for(tuned_blocks=0).replace(**PROBE), tmp_path / "probe")
+    job = job_for(drop_type=drop_type, tuned_blocks=tuned_blocks, layer_decay=0.8)
+    trainer = trainer_for(job.replace(probe="probe"), digits, tmp_path, Backend(CPU.device, dtype))
+    before = trainer.optimiser.master.clone()
+    check_capture(trainer)
+    assert not torch.equal(trainer.optimiser.master, before)

@@ -1,0 +1,199 @@
+"""A probe in progress: a pass keeps the features after every block, and solves a head for each.
+
+Its history has an entry for each depth, where a trained trial's has one for each epoch.
+"""
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from safetensors.torch import save
+from torch import Tensor
+
+from vit.backbone.weights import Weights, fold, load_into, read_weights, starting_weights
+from vit.cpu import LARGE_MODEL_BATCH
+from vit.device_data import DeviceData, Rows
+from vit.engine.lanes import Lane
+from vit.engine.protocol import Assignment, read_history
+from vit.engine.run import CHECKPOINT_SECONDS
+from vit.files import write_whole
+from vit.model import ViT
+from vit.model_config import CONFIG_KEY, MODEL_FILE
+from vit.preprocess import Normalise, as_pixels
+from vit.tasks import load_task
+from vit.tasks.held_out import Change, HeldOut
+from vit.tasks.task import Wanted
+from vit.tensor_files import MISSING_OR_DAMAGED, read_metadata
+from vit.training.backend import Backend
+from vit.training.job import FEATURES_FILE, HEADS_FILE, Epoch, best_epoch
+from vit.training.probe import Head, Ridge
+
+GPU_BATCH = 256
+
+
+@dataclass(frozen=True)
+class _Probed(HeldOut):
+    """Validation images whose features are known, so that scoring a head needs no pass."""
+
+    known: dict[Change | None, Tensor] = field(default_factory=dict)  # (N, depth, features)
+    depth: int = 0
+    head: Head | None = None
+
+    def outputs(self, model: ViT, change: Change | None = None) -> Tensor:
+        if change and change not in self.known:
+            changed = (self.normalise(change(*batch)) for batch in self.batches())
+            self.known[change] = torch.cat([model.features_by_depth(each) for each in changed])
+        assert self.head
+        return self.head(self.known[change][:, self.depth - 1].to(self.head.bias.device))
+
+
+class ProbeRun:
+    def __init__(
+        self, assignment: Assignment, data: DeviceData, backend: Backend, lane: Lane
+    ) -> None:
+        self.job, self.folder, self.home = assignment.job, assignment.folder, assignment.home
+        self.data, self.backend, self.lane = data, backend, lane
+        self.task, self.config = load_task(self.job.task), self.job.config_for(data.dataset)
+        self.normalise = Normalise(self.config.normalisation).to(data.device)
+        self.batch_size = GPU_BATCH if backend.is_gpu else LARGE_MODEL_BATCH
+        # Validation images come first, so a probe on a larger sample goes on from a smaller one.
+        self.val = data.rows("val", self.job.eval_size, self.job.sampling)
+        rows = np.concatenate([self.val.on_host, data.dataset.train[: self.job.epoch_size]])
+        self.rows = Rows(rows, torch.from_numpy(rows).to(data.device))
+        self.history: list[Epoch] = []
+        self._features: list[Tensor] = []  # each (images, depth, features), in 16 bits on the host
+        self._done, self._saved, self._seconds = 0, 0, 0.0
+        self._resume()
+        self._saved_at = time.monotonic()
+
+    @property
+    def share(self) -> float:
+        return 1.0 if self.history else self._done / len(self.rows.on_host)
+
+    async def advance(self, epoch: int, seconds: float) -> None:
+        """Every depth is scored at once, when the pass has ended."""
+        pause = time.monotonic() + seconds
+        while self.share < 1:
+            with self.lane.active():
+                self._read_batch()
+            await asyncio.sleep(0)
+            if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS + self._done / 500:
+                await self.checkpoint()  # the file grows, so it is written ever less often
+            if time.monotonic() > pause:
+                return
+        if not self.history:
+            await self.checkpoint()
+            with self.lane.active(), torch.no_grad():
+                solve = self._refit if self.job.refit else self._solve_each_depth
+                solve()
+
+    async def checkpoint(self) -> None:
+        if self._done > self._saved:
+            content = save({"features": self._all_features()}, {"seconds": str(self._seconds)})
+            write_whole(self.folder / FEATURES_FILE, content)
+            self._saved, self._saved_at = self._done, time.monotonic()
+
+    @cached_property
+    def _model(self) -> ViT:
+        assert self.job.backbone and self.home
+        config, backend = self.config, self.backend
+        with backend.device:
+            model = ViT(config.params, config.shape, config.head, ops=backend.ops)
+        load_into(
+            model, starting_weights(self.home / self.job.backbone.file, config), backend.dtype
+        )
+        model = model.to(backend.dtype).eval()
+        if backend.is_gpu:  # the time to compile its kernels must not pass for its speed
+            with torch.no_grad():
+                self._features_of(model, slice(self.batch_size))
+        return model
+
+    @torch.no_grad()
+    def _read_batch(self) -> None:
+        model, began = self._model, time.monotonic()
+        features = self._features_of(model, slice(self._done, self._done + self.batch_size))
+        self._features.append(features)
+        self._done += len(features)
+        self._seconds += time.monotonic() - began
+
+    def _features_of(self, model: ViT, part: slice) -> Tensor:
+        images = self.normalise(as_pixels(self.data.gather(self.rows, part)))
+        return model.features_by_depth(images).to("cpu", torch.float16)
+
+    def _solve_each_depth(self) -> None:
+        features, val = self._all_features(), len(self.val.on_host)
+        targets, wanted = self._targets(), Wanted(self.job.metric.name, details=False, stress=False)
+        split = _Probed(
+            self.data, self.val, self.normalise, self.batch_size, {None: features[:val]}
+        )
+        history, heads, stored = [], [], Weights()
+        for depth in self.job.probe_depths:
+            held_out, train = features[:, depth - 1].to(self.data.device).tensor_split([val])
+            ridge = Ridge(train, targets[val:])
+            head = ridge.head(penalty := ridge.best_penalty(held_out, targets[:val]))
+            gain = self.task.probe_gain(head(held_out), split.labels)
+            heads.append(head := head.times(gain))
+            scores = self.task.validate(self._model, replace(split, depth=depth, head=head), wanted)
+            history.append(self._epoch({name: round(float(x), 5) for name, x in scores.items()}))
+            stored |= {f"{depth}/start/{name}": each for name, each in head.named().items()}
+            stored |= {
+                f"{depth}/penalty": torch.tensor(penalty),
+                f"{depth}/gain": torch.tensor(gain),
+            }
+        write_whole(self.folder / HEADS_FILE, save(_on_host(stored)))
+        best = best_epoch(history, self.job.metric)
+        self._save_model(heads[best], self.job.probe_depths[best], history)
+
+    def _refit(self) -> None:
+        """On the validation images too, with the penalty and the gain that they chose before."""
+        assert self.job.probe and self.home
+        [depth], targets = self.job.probe_depths, self._targets()
+        chosen = read_weights(self.home / self.job.probe / HEADS_FILE, f"{depth}/")
+        features = self._all_features()[:, depth - 1].to(self.data.device)
+        head = Ridge(features, targets).head(float(chosen["penalty"]))
+        loss = round(float((head(features) - targets).square().mean()), 5)
+        self._save_model(
+            head.times(float(chosen["gain"])), depth, [self._epoch({"train_loss": loss})]
+        )
+
+    def _save_model(self, head: Head, depth: int, history: list[Epoch]) -> None:
+        config = self.config.replace(params=self.config.params.replace(depth=depth))
+        rows = json.dumps([epoch.as_row() for epoch in history])
+        metadata = {CONFIG_KEY: config.model_dump_json(), "history": rows}
+        write_whole(self.folder / MODEL_FILE, save(_on_host(fold(head.named())), metadata))
+        self.history = history
+
+    def _epoch(self, scores: dict[str, float]) -> Epoch:
+        return Epoch(scores, self._done, max(round(self._seconds, 3), 0.001))
+
+    def _targets(self) -> Tensor:
+        return self.task.probe_targets(
+            self.data.labels[self.rows.on_device], self.config.head.outputs
+        )
+
+    def _all_features(self) -> Tensor:
+        depth = self.config.params.depth  # those of an earlier probe may go deeper
+        self._features = [torch.cat([each[:, :depth] for each in self._features])]
+        return self._features[0]
+
+    def _resume(self) -> None:
+        """From its own files, or else from the features of the probe before it."""
+        with suppress(*MISSING_OR_DAMAGED):
+            self.history = read_history(self.folder / MODEL_FILE)
+            return
+        earlier = [self.home / self.job.probe] if self.home and self.job.probe else []
+        for file in (folder / FEATURES_FILE for folder in (self.folder, *earlier)):
+            with suppress(*MISSING_OR_DAMAGED):
+                self._features = [read_weights(file)["features"][: len(self.rows.on_host)]]
+                self._done = self._saved = len(self._features[0])
+                self._seconds = float(read_metadata(file)["seconds"])
+                return
+
+
+def _on_host(tensors: Weights) -> Weights:
+    return {name: each.to("cpu", copy=True).contiguous() for name, each in tensors.items()}
