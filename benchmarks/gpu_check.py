@@ -54,22 +54,19 @@ def parts(scratch: Path, rehearsal: bool) -> list[Part]:
 
     on_gpu, first = " GPU x ", f"{scratch}/classify"
     tests = ["-k", "cpu", "tests/vit/engine"] if rehearsal else ["-m", "gpu"]
+    from_scratch = ["--data", "lines", "--space", "scratch", "--time", "25s"]
     return [
-        Part("gpu tests", ["-m", "pytest", "-v", "--tb=short", *tests], 105, "PASSED"),
-        Part(
-            "classify",
-            command("search", "classify", "--data", "lines", "--time", "30s"),
-            45,
-            on_gpu,
-        ),
-        Part("denoise", command("search", "denoise", "--task", "denoise", *SHORT), 45, on_gpu),
+        Part("gpu tests", ["-m", "pytest", "-v", "--tb=short", *tests], 95, "PASSED"),
+        Part("classify", command("search", "classify", *from_scratch), 35, on_gpu),
+        Part("fine-tune", command("search", "tuned", "--backbone", first, *SHORT), 45, on_gpu),
+        Part("denoise", command("search", "denoise", "--task", "denoise", *SHORT), 35, on_gpu),
         Part(
             "train --init",
             command("train", "init", first, "--init", first, "--epochs", "1", "--limit", "200"),
-            35,
+            25,
             on_gpu,
         ),
-        Part("throughput", ["-m", "benchmarks.throughput", "--brief"], 50),
+        Part("throughput", ["-m", "benchmarks.throughput", "--brief"], 45),
     ]
 
 

@@ -25,7 +25,7 @@ from pipeline.record.record import Record
 from pipeline.record.summary import Summary, Tracking
 from pipeline.record.trial import Trial
 from pipeline.stages.confirm import Pair, confirm, seeds_of
-from pipeline.stages.final import final, final_alone
+from pipeline.stages.final import final, final_against_probe, final_alone
 from pipeline.stages.probe import probe
 from pipeline.stages.search import search
 from pipeline.stages.session import Session, Stopwatch
@@ -90,7 +90,8 @@ def _run_stages(session: Session) -> tuple[Trial, Pair | None, Trial]:
         session = replace(session, plan=probed.tuning)
     winner, pair = confirm(session, search(session))
     if probed and session.plan.space.varied and probed.is_better_than(seeds_of(winner, pair)):
-        winner = probed.best
+        winner, model = final_against_probe(session, winner, probed.best)
+        return winner, pair, model
     return winner, pair, final(session, winner)
 
 

@@ -140,8 +140,11 @@ class Options(RunOptions):
         title="clean|robust",
         description="Clean accuracy, or its mean with accuracy on damaged images.",
     )
-    equal: Annotated[Literal["epochs", "compute"], Lower] = Field(
-        "epochs", description="What all trials get the same of."
+    equal: Annotated[Literal["epochs", "compute"] | None, Lower] = Field(
+        None,
+        title="epochs|compute",
+        description="What all trials get the same of. By default epochs, but compute for "
+        "fine-tuning under --time.",
     )
     no_pruning: bool = Field(
         False, description="Train every trial to its end, to compare them all."

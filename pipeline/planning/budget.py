@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pipeline.planning.devices import Devices
-from pipeline.planning.limits import SCORING, Limits
+from pipeline.planning.limits import Limits
 from pipeline.planning.regime import Regime
 from pipeline.record.ledger import FinalRequest, Ledger, ProbeDecision, SearchLimit, SeedDecision
 from pipeline.record.plan import Plan
@@ -29,14 +29,15 @@ class Timings(NamedTuple):
     @classmethod
     def of(cls, trial: Trial, plan: Plan, images_a_second: float | None = None) -> "Timings":
         """By default at the speed that `trial` had."""
-        images, data = trial.latest.images, plan.data
+        images, data, cost = trial.latest.images, plan.data, plan.cost(trial.params)
         each = 1 / images_a_second if images_a_second else trial.latest.seconds / images
+        scoring = cost.flops / cost.train_flops  # removal and frozen blocks speed up only training
         scored = min(plan.eval_size or data.test, data.test)
         return cls(
             trial=each * images,
-            confirm_trial=each * (images + 2 * SCORING * scored),
+            confirm_trial=each * (images + 2 * scoring * scored),
             final_epoch=each * (data.train + data.val),
-            test_split=each * SCORING * data.test,
+            test_split=each * scoring * data.test,
         )
 
 

@@ -1,5 +1,7 @@
 """The defaults for starting from a backbone."""
 
+from typing import Literal
+
 from pipeline.options import Options
 from pipeline.planning.regime import Conditions, Regime
 from pipeline.planning.schedule import Schedule
@@ -38,6 +40,10 @@ class Finetune(Regime):
     def trials(self, conditions: Conditions) -> int:
         return 24 if conditions.gpu else 8
 
+    def equal(self, conditions: Conditions) -> Literal["epochs", "compute"]:
+        """A timed final model is short, so a setting that saves compute buys it more images."""
+        return "compute" if conditions.seconds else "epochs"
+
     def schedule(self, options: Options, conditions: Conditions, devices: int) -> Schedule:
         """Most of the gain comes within one pass, so a trial's epochs are parts of one."""
         train = conditions.data.train
@@ -61,12 +67,15 @@ class Finetune(Regime):
                 searched[name] = (
                     entry.replace(high=deepest) if is_range else Choice(values=(deepest,))
                 )
-        optimizers = request.get("optimizer", Choice(values=("muon",)))
+        # Muon gains more from an image, but on a CPU its own arithmetic doubles a step's time.
+        optimizer = "muon" if conditions.gpu else "adamw"
+        optimizers = request.get("optimizer", Choice(values=(optimizer,)))
         assert isinstance(optimizers, Choice)
         defaults = RECIPE | {
             "patch_size": patch_sizes_near(data.shape, USUAL_TOKENS)[0],
             "depth": deepest,
             "tuned_blocks": deepest,
+            "optimizer": optimizer,
             "lr": min(RATES[str(name)] for name in optimizers.values),
             "flip": bool(data.mirror_safe),
         }
@@ -80,7 +89,7 @@ class Finetune(Regime):
             {"drop_type": "remove", "drop_prob": 0.5},
             {"tuned_blocks": 4},
             {"drop_type": "remove", "drop_prob": 0.25},
-            {"lr": rate / 2},
+            {"lr": rate * 2},
             {"drop_type": "mask", "drop_prob": 0.15},
         ]
         return [{"lr": rate} | step for step in steps]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pipeline.options import Options
 
 SHARE_WITHOUT_FINAL = 0.95  # for search and confirm, under --final-epochs 0
-SCORING = 1 / 3  # what scoring an image costs, beside training on it
 
 
 @dataclass(frozen=True, kw_only=True)

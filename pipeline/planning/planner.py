@@ -70,9 +70,10 @@ def make_plan(problem: Problem, devices: Devices, throughput: Throughput | None 
             request=problem.request,
             space=space,
             trials=regime.trials(conditions),
+            equal=options.equal or regime.equal(conditions),
             **asdict(schedule),
             rungs=() if options.no_pruning else rungs_for(schedule.epochs),
-            **options.model_dump(include=set(Plan.FLAGS) - {"epochs"}),
+            **options.model_dump(include=set(Plan.FLAGS) - {"epochs", "equal"}),
         ).starting_near([*problem.warm_starts, *regime.starting_points(space)])
         for space in regime.spaces(problem.request, conditions, schedule.epochs)
     ]

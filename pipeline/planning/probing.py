@@ -22,7 +22,7 @@ PROBE_SHARE = 0.2  # for each probe, when fine-tuning follows
 SOLE_PROBE_SHARE = 0.9
 AMPLE = 2  # times its least time, that fine-tuning should have before it takes finer patches
 LEAST_FINAL_IMAGES = 4_000  # or one pass; less would gain too little over the probe
-TRAINING_PASSES = 4.5  # what training on an image costs, in forward passes
+TRAINING_PASSES = 3.5  # what training on an image costs, in forward passes
 TRIAL_SURVIVAL = 0.7  # the share of the trials' epochs that is run
 UNTIMED_SECONDS = 300  # as if, since without --time there are many more trials
 SOLVING_SECONDS = 5  # with writing a large model's files
@@ -148,11 +148,16 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
     )
 
 
+def closing_seconds(plan: Plan, probe: Trial) -> float:
+    """To make `probe` the result: one more solve, and a pass over the test split."""
+    return STAGE_SECONDS + plan.data.test * probe.latest.seconds / probe.latest.images
+
+
 def refit_images(plan: Plan, budget: Budget, probe: Trial) -> int:
     """Of the training images: those whose features `probe` has kept, and more if there is time."""
     params, kept = probe.job.params, probe.job.epoch_size or 0
-    a_second = probe.latest.images / probe.latest.seconds
-    more = (budget.left - FINISHING_SECONDS) * a_second - plan.data.test
+    spare = budget.left - FINISHING_SECONDS - closing_seconds(plan, probe)
+    more = spare * probe.latest.images / probe.latest.seconds
     return _within_memory(plan, params, kept + max(more, 0))
 
 

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pipeline.options import Options
 from pipeline.planning.schedule import Schedule
@@ -33,6 +33,10 @@ class Regime(ABC):
     @abstractmethod
     def trials(self, conditions: Conditions) -> int:
         """When neither --trials nor --time is given."""
+
+    def equal(self, conditions: Conditions) -> Literal["epochs", "compute"]:
+        """Unless --equal is given."""
+        return "epochs"
 
     @abstractmethod
     def schedule(self, options: Options, conditions: Conditions, devices: int) -> Schedule:

@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 
 from pipeline.options import Options
-from pipeline.planning.limits import SCORING, Limits
+from pipeline.planning.limits import Limits
 from pipeline.record.plan import DataFacts
 from vit.errors import InputError
 from vit.tasks import load_spec
 
+SCORING = 1 / 3  # what scoring an image usually costs, beside training on it
 REDUCTION = 3  # the best third passes a rung
 SURVIVAL = 0.5  # the share of all trials' epochs that is run, in a short search
 FEWEST_EPOCHS, FEWEST_TRIALS, FEWEST_SCORED = 3, 12, 300  # to aim for under --time

@@ -71,7 +71,7 @@ class Trial:
 
     @property
     def score(self) -> float | None:
-        """The latest on the objective. A final trial has none."""
+        """The latest on the objective. One that trains on the validation images has none."""
         return self.latest.scores.get(self.job.metric.name)
 
     def signed_score_at(self, epoch: int) -> float:

@@ -3,6 +3,7 @@
 import math
 
 from pipeline.errors import SearchFailed
+from pipeline.planning import probing
 from pipeline.planning.budget import Timings
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
@@ -24,6 +25,21 @@ def final(session: Session, winner: Trial) -> Trial:
     return _evaluated(session, _trained(session, final_trial(session, winner), advice))
 
 
+def final_against_probe(session: Session, tuned: Trial, probe: Trial) -> tuple[Trial, Trial]:
+    """The winner and the result's trial, where `probe` has beaten the best fine-tuning.
+
+    That was short, and may yet win at the final model's length. So it trains for that long without
+    the validation images, which then decide.
+    """
+    if session.budget.limits.final_epochs == 0:
+        return probe, _evaluated(session, probe)
+    hurried = session.reserving(probing.closing_seconds(session.plan, probe))
+    longer = _run(session, final_trial(hurried, tuned, refit=False))
+    if longer.outcome == "completed" and longer.signed_score >= probe.signed_score:
+        return longer, _evaluated(session, longer)
+    return probe, final(session, probe)
+
+
 def final_alone(session: Session) -> Trial:
     """For one configuration that the validation images cannot score, so they train it too."""
     journal, job = session.journal, session.plan.first_job.replace(refit=True)
@@ -33,23 +49,27 @@ def final_alone(session: Session) -> Trial:
     return _evaluated(session, _trained(session, model, advice))
 
 
-def final_trial(session: Session, winner: Trial) -> Trial:
+def final_trial(session: Session, winner: Trial, refit: bool = True) -> Trial:
     """The winner's newest final trial, unless it has failed or the command asks for more."""
     journal, request = session.journal, session.budget.final_request(winner.number)
-    last = next(reversed(journal.trials("final")), None)
+    last = next((t for t in reversed(journal.trials("final")) if t.job.refit == refit), None)
+
+    def new_job() -> Job:
+        return _job(session, winner, last).replace(refit=refit)
+
     sized_for = last.origin.final if last and last.outcome in ("running", "completed") else None
     if not (last and sized_for and sized_for.winner == winner.number):
-        return journal.begin("final", _job(session, winner, last), request)
+        return journal.begin("final", new_job(), request)
     if winner.stage == "probe":  # a solve has no length
         return last
     if request.epochs == last.job.epochs and not last.job.epoch_size:
         return last
     if request.epochs not in (None, sized_for.epochs):
-        return journal.begin("final", _job(session, winner, last), request)
+        return journal.begin("final", new_job(), request)
     if not session.budget.has_more_time_than(last.number, sized_for):
         return last
 
-    job = _job(session, winner, last)
+    job = new_job()
     if _passes(session.plan, job) > _passes(session.plan, last.job):
         return journal.begin("final", job, request)
     journal.write_ledger(session.budget.ledger_keeping(last.number))
@@ -100,11 +120,15 @@ def _passes(plan: Plan, job: Job) -> float:
     return job.epochs * (job.epoch_size or images) / images
 
 
-def _trained(session: Session, model: Trial, advice: str) -> Trial:
-    """`advice` is given if it fails."""
+def _run(session: Session, model: Trial) -> Trial:
     if session.folder.is_damaged(model):
         model = session.journal.begin("final", model.job, model.origin.final)
-    [model] = run_to_end(session, "final", [model], model.job.threads)
+    return run_to_end(session, "final", [model], model.job.threads)[0]
+
+
+def _trained(session: Session, model: Trial, advice: str) -> Trial:
+    """`advice` is given if it fails."""
+    model = _run(session, model)
     if model.outcome != "completed":
         raise SearchFailed(f"The final model {model.outcome}: {model.reason}. {advice}")
     return model

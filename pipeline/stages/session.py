@@ -46,6 +46,11 @@ class Session:
         """As it stands now."""
         return self.stopwatch.budget()
 
+    def reserving(self, seconds: float) -> "Session":
+        """With that much less time left."""
+        stopwatch = replace(self.stopwatch, launched=self.stopwatch.launched - seconds)
+        return replace(self, stopwatch=stopwatch)
+
     @property
     def regime(self) -> Regime:
         return REGIMES[self.plan.regime]

@@ -34,8 +34,9 @@ def _leaderboard(plan: Plan, summary: Summary | None, *filters: str) -> str:
         "params": plan.space.varied,
         "tags": ["outcome"],
     }
-    # A final run has no validation score, and Compare offers only metrics that all runs share.
-    filters += () if only_final else ("tags.stage != 'final'",)
+    # Compare offers only metrics that all runs share, and a refit has no validation score.
+    if not summary or summary.best.trial != summary.best.model_trial:
+        filters += ("tags.stage != 'final'",)
     state = {
         "orderByKey": f"metrics.`{scores[0]}`",
         "orderByAsc": not shown[0].higher_is_better,

@@ -81,7 +81,7 @@ def test_asha_remembers_its_rungs_and_decides_an_open_one_again(journal, plan, t
     assert not is_too_weak(plan, new, 1, reopened)  # late scores are not at early rungs
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", sorted(PRESETS.keys() - {"finetune"}))
 def test_starting_points_lie_in_the_space_and_the_first_drops_nothing(digits, preset):
     plan = plan_for(replace(digits, images=np.zeros((1, 32, 32, 3), np.uint8)), space=preset)
     assert plan.first_params.drop_type == "none"

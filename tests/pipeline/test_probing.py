@@ -116,3 +116,12 @@ def test_a_scout_that_wins_gets_all_the_images_that_there_is_time_for(seconds, i
     plan = plan_of()
     scout = probed(plan, probing.scouts(plan)[-1])
     assert probing.refit_images(plan, budget(seconds), scout) == images
+
+
+def test_under_a_time_a_trial_that_removes_tokens_gets_more_images():
+    timed, untimed = plan_of(time=600), plan_of()
+    for plan, ratio in ((timed, 2), (untimed, 1)):
+        plain, removing = (plan.job(plan.space.params(each)) for each in plan.starting_points[:2])
+        assert (plain.params.drop_type, removing.params.drop_type) == ("none", "remove")
+        assert removing.epoch_size / plain.epoch_size == pytest.approx(ratio, rel=0.05)
+    assert plan_of(time=600, equal="epochs").equal == "epochs"

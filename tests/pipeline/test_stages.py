@@ -1,4 +1,4 @@
-"""What a larger --time does to a finished search, on a made-up record and with no training."""
+"""What the last stages decide, on a made-up record and with no training."""
 
 import time
 from dataclasses import replace
@@ -13,7 +13,7 @@ from pipeline.record.folder import Folder
 from pipeline.record.journal import open_journal
 from pipeline.record.ledger import FinalRequest, Ledger
 from pipeline.stages.confirm import confirm
-from pipeline.stages.final import final_trial
+from pipeline.stages.final import final_against_probe, final_trial
 from pipeline.stages.session import Session, Stopwatch
 from pipeline.terminal.display import Display
 from tests.pipeline.plans import plan_for, scored
@@ -85,3 +85,22 @@ def test_a_verdict_from_fewer_seeds_outlives_another_time(rerun, monkeypatch):
     monkeypatch.setattr(Folder, "is_damaged", lambda *_: False)
     _, pair = confirm(session, best)
     assert len(pair.plain) == len(pair.dropping) == 2
+
+
+@pytest.mark.parametrize(("longer_score", "probe_wins"), [(0.94, True), (0.96, False)])
+def test_fine_tuning_that_lost_to_a_probe_is_judged_again_at_full_length(
+    rerun, monkeypatch, longer_score, probe_wins
+):
+    session = rerun(600)
+    journal, job, [tuned, _] = session.journal, session.plan.first_job, session.journal.trials()
+    probe = scored(journal, journal.begin("probe", job), [0.95], "completed")
+    models = []
+    for winner, refit in ((tuned, False), (probe, True)):
+        request = session.budget.final_request(winner.number)
+        model = journal.begin("final", job.replace(refit=refit), request)
+        model = scored(journal, model, [longer_score], "completed")
+        models.append(journal.add_test_scores(model, {"test_acc": 0.9}))
+    monkeypatch.setattr(Folder, "is_damaged", lambda *_: False)
+    longer, refitted = models
+    expected = (probe, refitted) if probe_wins else (longer, longer)
+    assert final_against_probe(session, tuned, probe) == expected

@@ -127,6 +127,13 @@ def test_images_too_large_for_the_store_need_a_shared_cache(cluster, shop):
     assert [trial.outcome for trial in shop.trials()] == ["completed"]
 
 
+def test_only_the_driver_reads_a_backbone(cluster, shop, tiny_backbone):
+    flags = ["--space", "default", "--backbone", tiny_backbone, "--trials", 2]
+    with cluster.worker("h", before=blind_to(tiny_backbone.parent)):
+        output_of(submit(shop, *flags, own=["--gpus", 1]))  # so no trial runs on the head
+    assert {row["stage"] for row in shop.audit(MLFLOW)} == {"probe", "search"}
+
+
 def test_results_never_go_to_the_jobs_temporary_folder(shop):
     output = output_of(submit(shop, own=["--workdir", "/only/on/my/laptop"]), status=2)
     assert "--out would lie in the job's temporary working directory" in output
