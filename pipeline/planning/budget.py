@@ -46,7 +46,8 @@ class SearchDeadlines(NamedTuple):
 
     to_begin: float  # a new trial begins only if a usual one would finish by then
     to_finish: float  # trials stay unfinished then, if there is a result without them
-    without_result: float  # and then even if there is none, so that later stages get some time
+    for_leader: float  # but the one that leads at the last rung may go on until then
+    without_result: float  # all stop, even if there is no result, so that later stages get some time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +128,7 @@ class Budget:
     ) -> SearchDeadlines:
         """`training_seconds` is as it stood when the stage began."""
         if not self.is_timed:
-            return SearchDeadlines(math.inf, math.inf, math.inf)
+            return SearchDeadlines(math.inf, math.inf, math.inf, math.inf)
         usable = self.left - self._later_overhead
         own = usable - self._needed_later(training_seconds, best, devices)
         may_borrow = self.limits.final_epochs is None and not self.reserved
@@ -136,6 +137,7 @@ class Budget:
         return SearchDeadlines(
             to_begin=min(own + overrun / 2, usable - self.reserved),
             to_finish=min(own + overrun, usable - self.reserved),
+            for_leader=min(own + 2 * overrun, usable - self.reserved),
             without_result=self.left - training_seconds / 2 if has_final else math.inf,
         )
 

@@ -148,9 +148,14 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
     )
 
 
+def testing_seconds(plan: Plan, probe: Trial, model: Trial) -> float:
+    """For a pass of `model` over the test split, at the speed that `probe` had."""
+    return plan.data.test * plan.cost(model.params).flops * seconds_a_flop(plan, probe)
+
+
 def closing_seconds(plan: Plan, probe: Trial) -> float:
     """To make `probe` the result: one more solve, and a pass over the test split."""
-    return STAGE_SECONDS + plan.data.test * probe.latest.seconds / probe.latest.images
+    return STAGE_SECONDS + testing_seconds(plan, probe, probe)
 
 
 def refit_images(plan: Plan, budget: Budget, probe: Trial) -> int:

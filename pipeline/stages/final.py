@@ -7,7 +7,7 @@ from pipeline.planning import probing
 from pipeline.planning.budget import Timings
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
-from pipeline.stages.probe import refit_job
+from pipeline.stages.probe import probes_of, refit_job
 from pipeline.stages.queue import run_to_end
 from pipeline.stages.session import Session
 from vit.engine.protocol import Assignment
@@ -91,7 +91,10 @@ def _job(session: Session, winner: Trial, last: Trial | None) -> Job:
     estimate = session.budget.final_passes(Timings.of(winner, plan), is_new_winner)
     draft = _job_of(session, winner, max(estimate, 1))
     throughput = SAFETY * session.executor.throughput(draft, session.budget.timing_seconds)
-    passes = session.budget.final_passes(Timings.of(winner, plan, throughput), is_new_winner)
+    timings = Timings.of(winner, plan, throughput)
+    if probes := probes_of(session, winner.params.backbone, winner.params.patch_size):
+        timings = timings._replace(test_split=probing.testing_seconds(plan, probes[-1], winner))
+    passes = session.budget.final_passes(timings, is_new_winner)
     if asked and passes < asked:
         session.display.say(f"--time leaves room for {passes:.3g} of the {asked} final epochs.")
     return _job_of(session, winner, passes)

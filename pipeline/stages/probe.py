@@ -45,7 +45,7 @@ def probe(session: Session) -> Probed:
 
 def refit_job(session: Session, winner: Trial) -> Job:
     """The winner's head on the validation images too, and on all others that there is time for."""
-    largest = _probes_of(session, winner.params.backbone, winner.params.patch_size)[-1]
+    largest = probes_of(session, winner.params.backbone, winner.params.patch_size)[-1]
     return largest.job.replace(
         params=winner.params,
         epochs=1,
@@ -85,7 +85,7 @@ class ProbeQueue(TrialQueue):
 
     def find(self, order: ProbeOrder) -> Trial | None:
         """One that has done as much."""
-        alike = _probes_of(self.session, order.backbone, order.patch_size)
+        alike = probes_of(self.session, order.backbone, order.patch_size)
         return next((trial for trial in alike if (trial.job.epoch_size or 0) >= order.images), None)
 
     def _all_orders(self) -> Iterator[ProbeOrder]:
@@ -116,7 +116,7 @@ class ProbeQueue(TrialQueue):
 
     def _job(self, order: ProbeOrder) -> Job:
         session, cell = self.session, probing.cell_of(self.session.plan, order)
-        smaller = _probes_of(session, order.backbone, order.patch_size)
+        smaller = probes_of(session, order.backbone, order.patch_size)
         return session.plan.job(cell.params).replace(
             epochs=len(cell.depths),
             epoch_size=order.images,
@@ -131,7 +131,7 @@ def _completed(session: Session) -> list[Trial]:
     return [t for t in trials if t.outcome == "completed" and not folder.is_damaged(t)]
 
 
-def _probes_of(session: Session, backbone: str, patch_size: int) -> list[Trial]:
+def probes_of(session: Session, backbone: str, patch_size: int) -> list[Trial]:
     """From the fewest images to the most."""
     cell = backbone, patch_size
     alike = (t for t in _completed(session) if (t.params.backbone, t.params.patch_size) == cell)

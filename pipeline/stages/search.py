@@ -81,9 +81,18 @@ class SearchQueue(TrialQueue):
         has_completed = any(trial.outcome == "completed" for trial in self.ended)
         first_job = self.session.plan.first_job
         if has_completed and any(trial.job == first_job for trial in self.ended):
-            return True
+            return deadlines.for_leader < 0 or not self._is_leader_unfinished()
         has_score = any(trial.history for trial in self.session.journal.trials("search"))
         return deadlines.without_result < 0 and has_score
+
+    def _is_leader_unfinished(self) -> bool:
+        """Stopping the likely winner shortly before its end would throw the search away."""
+        trials = [t for t in self.session.journal.trials("search") if self._has_passed_rungs(t)]
+        leader = max(trials, key=lambda t: t.signed_score_at(self.rungs(t)[-1]), default=None)
+        return leader is not None and leader.outcome == "running"
+
+    def _has_passed_rungs(self, trial: Trial) -> bool:
+        return bool(rungs := self.rungs(trial)) and len(trial.history) >= rungs[-1]
 
     def _another_fits(self) -> bool:
         """Whether a usual trial that began now would finish, should ASHA let it."""
