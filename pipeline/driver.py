@@ -25,7 +25,7 @@ from pipeline.record.record import Record
 from pipeline.record.summary import Summary, Tracking
 from pipeline.record.trial import Trial
 from pipeline.stages.confirm import Pair, confirm, seeds_of
-from pipeline.stages.final import final, final_against_probe, final_alone
+from pipeline.stages.final import final, final_against_probe, final_alone, final_without_search
 from pipeline.stages.probe import probe
 from pipeline.stages.search import search
 from pipeline.stages.session import Session, Stopwatch
@@ -84,10 +84,11 @@ def _run_stages(session: Session) -> tuple[Trial, Pair | None, Trial]:
         model = final_alone(session)
         return model, None, model
     probed = probe(session) if session.plan.backbones else None
-    if probed and not probed.tuning:
-        return probed.best, None, final(session, probed.best)
-    if probed and probed.tuning:
+    if probed:
         session = replace(session, plan=probed.tuning)
+    if probed and not probed.searches:
+        winner, model = final_without_search(session, probed.best)
+        return winner, None, model
     winner, pair = confirm(session, search(session))
     if probed and session.plan.space.varied and probed.is_better_than(seeds_of(winner, pair)):
         winner, model = final_against_probe(session, winner, probed.best)

@@ -47,7 +47,9 @@ class SearchDeadlines(NamedTuple):
     to_begin: float  # a new trial begins only if a usual one would finish by then
     to_finish: float  # trials stay unfinished then, if there is a result without them
     for_leader: float  # but the one that leads at the last rung may go on until then
-    without_result: float  # all stop, even if there is no result, so that later stages get some time
+    without_result: (
+        float  # all stop, even if there is no result, so that later stages get some time
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pipeline.planning.budget import CLOSING_SECONDS, STAGE_SECONDS, Budget
 from pipeline.planning.devices import Devices
-from pipeline.planning.finetune import USUAL_TOKENS, usual_final_passes
+from pipeline.planning.finetune import FEWEST_TRIAL_IMAGES, USUAL_TOKENS, usual_final_passes
 from pipeline.record.ledger import ProbeDecision, ProbeOrder
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
@@ -156,6 +156,29 @@ def testing_seconds(plan: Plan, probe: Trial, model: Trial) -> float:
 def closing_seconds(plan: Plan, probe: Trial) -> float:
     """To make `probe` the result: one more solve, and a pass over the test split."""
     return STAGE_SECONDS + testing_seconds(plan, probe, probe)
+
+
+def has_time_to_tune_once(plan: Plan, budget: Budget, probe: Trial, params: Params) -> bool:
+    """After the probes, in a search that has no time for trials."""
+    flops = FEWEST_TRIAL_IMAGES * plan.cost(params).train_flops * TRAINING_PASSES / 3
+    fits = flops * seconds_a_flop(plan, probe) < _sole_tuning_seconds(plan, budget, probe, epochs=1)
+    return fits and budget.limits.final_epochs != 0
+
+
+def sole_tuning_length(
+    plan: Plan, budget: Budget, probe: Trial, images_a_second: float
+) -> tuple[int, int]:
+    """Its epochs, and the images of each."""
+    for epochs in range(1, (budget.limits.final_epochs or budget.most_final_passes) + 1):
+        size = images_a_second * _sole_tuning_seconds(plan, budget, probe, epochs) / epochs
+        if size <= plan.data.train:
+            break
+    return epochs, int(min(max(size, 1), plan.data.train))
+
+
+def _sole_tuning_seconds(plan: Plan, budget: Budget, probe: Trial, epochs: int) -> float:
+    scoring = (epochs + 1) * _scored(plan) * probe.latest.seconds / probe.latest.images
+    return budget.left - FINISHING_SECONDS - closing_seconds(plan, probe) - scoring
 
 
 def refit_images(plan: Plan, budget: Budget, probe: Trial) -> int:

@@ -34,10 +34,22 @@ def final_against_probe(session: Session, tuned: Trial, probe: Trial) -> tuple[T
     if session.budget.limits.final_epochs == 0:
         return probe, _evaluated(session, probe)
     hurried = session.reserving(probing.closing_seconds(session.plan, probe))
-    longer = _run(session, final_trial(hurried, tuned, refit=False))
-    if longer.outcome == "completed" and longer.signed_score >= probe.signed_score:
-        return longer, _evaluated(session, longer)
-    return probe, final(session, probe)
+    return _better_of(session, final_trial(hurried, tuned, refit=False), probe)
+
+
+def final_without_search(session: Session, probe: Trial) -> tuple[Trial, Trial]:
+    """Likewise, with no time for trials. Any that the probes have left goes to one fine-tuning."""
+    budget, journal = session.budget, session.journal
+    finals = [t for t in journal.trials("final") if t.outcome in ("running", "completed")]
+    last = next((trial for trial in reversed(finals) if not trial.job.refit), None)
+    sized_for = finals[-1].origin.final if finals else None
+    if not sized_for or budget.has_more_time_than(finals[-1].number, sized_for):
+        job = _sole_tuning(session, probe)
+        if job and not (last and _passes(session.plan, last.job) >= _passes(session.plan, job)):
+            last = journal.begin("final", job, budget.final_request(probe.number))
+        elif finals:
+            journal.write_ledger(budget.ledger_keeping(finals[-1].number))
+    return _better_of(session, last, probe) if last else (probe, final(session, probe))
 
 
 def final_alone(session: Session) -> Trial:
@@ -75,6 +87,26 @@ def final_trial(session: Session, winner: Trial, refit: bool = True) -> Trial:
     journal.write_ledger(session.budget.ledger_keeping(last.number))
     session.display.say("--time is too short for a longer final model, so the last one stands.")
     return last
+
+
+def _better_of(session: Session, tuning: Trial, probe: Trial) -> tuple[Trial, Trial]:
+    tuned = _run(session, tuning)
+    if tuned.outcome == "completed" and tuned.signed_score >= probe.signed_score:
+        return tuned, _evaluated(session, tuned)
+    return probe, final(session, probe)
+
+
+def _sole_tuning(session: Session, probe: Trial) -> Job | None:
+    """Removing tokens buys more images, if the space allows it."""
+    plan = session.plan
+    usable = list(filter(plan.may_train, map(plan.space.params, plan.starting_points)))
+    params = next((each for each in usable if each.drop_type == "remove"), next(iter(usable), None))
+    if not (params and probing.has_time_to_tune_once(plan, session.budget, probe, params)):
+        return None
+    job = plan.job(params).replace(threads=session.executor.devices().threads)
+    speed = SAFETY * session.executor.throughput(job, session.budget.timing_seconds)
+    epochs, size = probing.sole_tuning_length(plan, session.budget, probe, speed)
+    return job.replace(epochs=epochs, epoch_size=size)
 
 
 def _job(session: Session, winner: Trial, last: Trial | None) -> Job:

@@ -19,7 +19,8 @@ from vit.training.job import Job
 @dataclass(frozen=True)
 class Probed:
     best: Trial
-    tuning: Plan | None  # that starts from the probes; None if nothing is to be fine-tuned
+    tuning: Plan  # whose trials start from the probes
+    searches: bool  # whether there is time for trials
 
     def is_better_than(self, seeds: list[Trial]) -> bool:
         """On validation. A tie goes to fine-tuning, whose final model trains for longer."""
@@ -35,12 +36,12 @@ def probe(session: Session) -> Probed:
     assert decision
     if decision.tuning_seconds and not decision.tunes:
         session.display.say(
-            "--time is too short to fine-tune, so dropping was not tested. Fine-tuning takes a "
-            f"--time of {about(decision.tuning_seconds)}, and a verdict some three times that."
+            "--time is too short for trials, so dropping was not tested. Trials take a --time of "
+            f"{about(decision.tuning_seconds)}, and a verdict some three times that."
         )
-    start = queue.find(decision.probes[0])
-    tuning = _tuning_plan(session, start, probes) if start and decision.tunes else None
-    return Probed(ranked(probes)[0], tuning)
+    best = ranked(probes)[0]
+    start = queue.find(decision.probes[0]) if decision.tunes else best
+    return Probed(best, _tuning_plan(session, start or best, probes), decision.tunes)
 
 
 def refit_job(session: Session, winner: Trial) -> Job:

@@ -74,7 +74,7 @@ def conclusion(
     if verdict := summary.verdict:
         yield from ["", verdict.sentence, *(f"  {line}" for line in verdict.details)]
     yield from ["", *_about_best(summary, plan), *about_fallback(plan)]
-    if searched and trials[summary.best.trial].stage == "probe":
+    if trials[summary.best.trial].stage == "probe" and any(t.params.tuned_blocks for t in trials):
         yield "Fine-tuning scored lower on validation, so the result is the frozen backbone."
     yield ""
     where = shlex.quote(str(folder.shown))

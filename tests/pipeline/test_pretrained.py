@@ -101,9 +101,7 @@ def test_kills_in_every_stage_change_nothing(tuned, tiny_backbone, tmp_path):
 def test_a_short_time_gives_a_probe_and_more_time_fine_tunes_it(tiny_backbone, tmp_path):
     shop = workshop(tmp_path, tiny_backbone)
     flags = [*FLAGS, "--data", arrows(tmp_path / "photos"), "--max-params", "30k"]
-    assert "dropping was not tested. Fine-tuning takes a --time of" in shop.run(
-        *flags, "--time", "5s"
-    )
+    assert "dropping was not tested. Trials take a --time of" in shop.run(*flags, "--time", "5s")
     probes = shop.trials("probe")
     assert {row["stage"] for row in shop.audit()} == {"probe", "final"}
     assert shop.summary["best"]["test_acc"] == 1

@@ -1,5 +1,6 @@
 """Which probes run, on made-up speeds and with no training."""
 
+import math
 from datetime import datetime
 
 import pytest
@@ -125,3 +126,15 @@ def test_under_a_time_a_trial_that_removes_tokens_gets_more_images():
         assert (plain.params.drop_type, removing.params.drop_type) == ("none", "remove")
         assert removing.epoch_size / plain.epoch_size == pytest.approx(ratio, rel=0.05)
     assert plan_of(time=600, equal="epochs").equal == "epochs"
+
+
+@pytest.mark.parametrize(("seconds", "epochs"), [(30, 0), (70, 1), (150, 2)])
+def test_time_that_is_too_short_for_trials_goes_to_one_fine_tuning(seconds, epochs):
+    plan, speed = plan_of(), 40
+    probe, left = probed(plan, probing.scouts(plan)[-1]), budget(seconds)
+    fits = probing.has_time_to_tune_once(plan, left, probe, probe.params.replace(tuned_blocks=12))
+    assert fits == bool(epochs)
+    if fits:
+        length = probing.sole_tuning_length(plan, left, probe, speed)
+        assert length[0] == epochs
+        assert 0.5 * seconds < math.prod(length) / speed < seconds - probing.FINISHING_SECONDS

@@ -13,7 +13,7 @@ from pipeline.record.folder import Folder
 from pipeline.record.journal import open_journal
 from pipeline.record.ledger import FinalRequest, Ledger
 from pipeline.stages.confirm import confirm
-from pipeline.stages.final import final_against_probe, final_trial
+from pipeline.stages.final import final_against_probe, final_trial, final_without_search
 from pipeline.stages.session import Session, Stopwatch
 from pipeline.terminal.display import Display
 from tests.pipeline.plans import plan_for, scored
@@ -40,7 +40,7 @@ def rerun(digits, tmp_path):
     plan, journal = plan_for(digits), open_journal(tmp_path / "study.log", writable=True)
     request, scores = FinalRequest(winner=0, epochs=None, seconds=600), [0.9] * plan.epochs
     for stage, seconds, final in (("search", 20, None), ("final", FINAL, request)):
-        trial = journal.begin(stage, plan.first_job, final)
+        trial = journal.begin(stage, plan.first_job.replace(refit=bool(final)), final)
         scored(journal, trial, scores, "completed", images=2_000, seconds=seconds)
     journal.write_ledger(Ledger(seconds=CHOOSING))
 
@@ -104,3 +104,14 @@ def test_fine_tuning_that_lost_to_a_probe_is_judged_again_at_full_length(
     longer, refitted = models
     expected = (probe, refitted) if probe_wins else (longer, longer)
     assert final_against_probe(session, tuned, probe) == expected
+
+
+def test_a_time_that_had_no_room_for_fine_tuning_has_none_when_it_is_given_again(
+    rerun, monkeypatch
+):
+    session, again, asked = rerun(700), rerun(700), []
+    probe = session.journal.trials()[0]
+    monkeypatch.setattr("pipeline.stages.final._sole_tuning", lambda *_: asked.append(True))
+    monkeypatch.setattr("pipeline.stages.final.final", lambda _, winner: winner)
+    assert final_without_search(session, probe) == final_without_search(again, probe)
+    assert len(asked) == 1
