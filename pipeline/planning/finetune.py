@@ -35,6 +35,7 @@ class Finetune(Regime):
     name = "finetune"
     choosing_share = 0.3
     most_final_passes = 12
+    safety = 0.8  # shared cores vary that much, and a fifth more images would add little
     is_pretrained = True
 
     def trials(self, conditions: Conditions) -> int:
@@ -71,7 +72,7 @@ class Finetune(Regime):
         optimizer = "muon" if conditions.gpu else "adamw"
         optimizers = request.get("optimizer", Choice(values=(optimizer,)))
         assert isinstance(optimizers, Choice)
-        defaults = RECIPE | {
+        derived: Values = {
             "patch_size": patch_sizes_near(data.shape, USUAL_TOKENS)[0],
             "depth": deepest,
             "tuned_blocks": deepest,
@@ -79,7 +80,7 @@ class Finetune(Regime):
             "lr": min(RATES[str(name)] for name in optimizers.values),
             "flip": bool(data.mirror_safe),
         }
-        return [fit_space(searched, data.shape, defaults, AUTO_TOKENS, implied)]
+        return [fit_space(searched, data.shape, RECIPE | derived, AUTO_TOKENS, implied)]
 
     def starting_points(self, space: Space) -> list[Values]:
         """The probe stage moves them to its best backbone, patch size and depth."""

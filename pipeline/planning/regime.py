@@ -28,6 +28,7 @@ class Regime(ABC):
     name: ClassVar[str]
     choosing_share: ClassVar[float]  # of --time, for the search and confirm stages
     most_final_passes: ClassVar[int]  # more add nothing, so the search gets the time instead
+    safety: ClassVar[float]  # the share of a short timing's speed that a long run counts on
     is_pretrained: ClassVar[bool]  # so it takes larger images, and bf16 on a CPU
 
     @abstractmethod

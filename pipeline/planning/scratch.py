@@ -28,6 +28,7 @@ class Scratch(Regime):
     name = "scratch"
     choosing_share = 0.3  # the final model gains more from the rest
     most_final_passes = 1_000
+    safety = 0.97
     is_pretrained = False
 
     def trials(self, conditions: Conditions) -> int:

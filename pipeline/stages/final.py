@@ -14,8 +14,6 @@ from vit.engine.protocol import Assignment
 from vit.engine.sharing import default_threads
 from vit.training.job import Job
 
-SAFETY = 0.97  # of the measured throughput: a long run warms the device up
-
 
 def final(session: Session, winner: Trial) -> Trial:
     """Returns the trial whose weights are the result, scored on the test split."""
@@ -104,8 +102,9 @@ def _sole_tuning(session: Session, probe: Trial) -> Job | None:
     if not (params and probing.has_time_to_tune_once(plan, session.budget, probe, params)):
         return None
     job = plan.job(params).replace(threads=session.executor.devices().threads)
-    speed = SAFETY * session.executor.throughput(job, session.budget.timing_seconds)
-    epochs, size = probing.sole_tuning_length(plan, session.budget, probe, speed)
+    epochs, size = probing.sole_tuning_length(
+        plan, session.budget, probe, _throughput(session, job)
+    )
     return job.replace(epochs=epochs, epoch_size=size)
 
 
@@ -122,7 +121,7 @@ def _job(session: Session, winner: Trial, last: Trial | None) -> Job:
     # Its recipe and its threads change its speed, so the job is timed at about the right length.
     estimate = session.budget.final_passes(Timings.of(winner, plan), is_new_winner)
     draft = _job_of(session, winner, max(estimate, 1))
-    throughput = SAFETY * session.executor.throughput(draft, session.budget.timing_seconds)
+    throughput = _throughput(session, draft)
     timings = Timings.of(winner, plan, throughput)
     if probes := probes_of(session, winner.params.backbone, winner.params.patch_size):
         timings = timings._replace(test_split=probing.testing_seconds(plan, probes[-1], winner))
@@ -148,6 +147,10 @@ def _job_of(session: Session, winner: Trial, passes: float) -> Job:
         test=False,
         threads=default_threads(winner.params, plan.cost(winner.params), cores),
     )
+
+
+def _throughput(session: Session, job: Job) -> float:
+    return session.regime.safety * session.executor.throughput(job, session.budget.timing_seconds)
 
 
 def _passes(plan: Plan, job: Job) -> float:

@@ -6,6 +6,7 @@ Every method runs on one thread's event loop: while a trial waits for the device
 import asyncio
 import gc
 import math
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -113,6 +114,9 @@ class Engine:
         return 1 / seconds_an_image
 
     async def _speed(self, job: Job, drop_until: float, seconds: float) -> float:
+        # The best stretch counts, since the last stage's tidying up may slow the others. But a
+        # backbone takes only a step or two in each, so its best one is luck.
+        is_slow = job.probe is not None
         with _memory_errors():
             still = job.params.replace(lr=1e-30, drop_until=drop_until)  # so it cannot diverge
             job = job.replace(params=still, epochs=1000, refit=True, backbone=None, probe=None)
@@ -126,9 +130,9 @@ class Engine:
                     marks.append((run.step * run.trainer.batch_size, time.perf_counter()))
             finally:
                 await self._recycle(run.lane)
-        # The best stretch, since the last stage's tidying up may slow the others.
         stretches = pairwise(marks)
-        return max((last - first) / (end - start) for (first, start), (last, end) in stretches)
+        speeds = [(last - first) / (end - start) for (first, start), (last, end) in stretches]
+        return statistics.median(speeds) if is_slow else max(speeds)
 
     async def evaluate(self, assignment: Assignment, threads: int = 1) -> Scores:
         """Score the trial's saved model on the test split. From then on its file is whole."""

@@ -348,5 +348,5 @@ def test_too_many_pixels_are_refused_from_the_header():
 )
 def test_the_default_size(sizes, asked, expected):
     notes = []
-    assert choose_shape([(*size, 1) for size in sizes], asked, notes) == (*expected, 1)
+    assert choose_shape([(*size, 1) for size in sizes], asked, False, notes) == (*expected, 1)
     assert bool(notes) == (sizes != [expected])
