@@ -21,6 +21,8 @@ def noise_images(side: int, count: int) -> Dataset:
         images=rng.integers(0, 256, (count, side, side, 3), np.uint8),
         labels=rng.integers(0, 10, count),
         classes=tuple("0123456789"),
+        strata=0 * rows,
+        groups=rows,
         train=rows[2:],
         val=rows[:1],
         test=rows[1:2],

@@ -81,7 +81,7 @@ def main(source: str, epochs: int, limit: int | None, scratch: Path) -> None:
     data, gpu = load(source, limit=limit), gpu_name()
     splits = {"train": data.train, "val": data.val, "test": data.test}
     arrays = {f"x_{name}": data.images[rows] for name, rows in splits.items()}
-    arrays |= {f"y_{name}": data.labels[rows] for name, rows in splits.items()}  # type: ignore[misc]
+    arrays |= {f"y_{name}": data.labels[rows] for name, rows in splits.items()}
     np.savez(scratch / "data.npz", **arrays, allow_pickle=False)
     size = {"dim": 192, "batch_size": 256} if gpu else {"dim": 64, "batch_size": 128}
     (scratch / "space.yaml").write_text(yaml.safe_dump(RECIPE | GRID | size))

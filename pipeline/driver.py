@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.analysis.report import write_report
+from pipeline.analysis.standing import doubts_of, notes_on, standing_of
 from pipeline.analysis.verdict import judge
 from pipeline.executor.interface import Executor
 from pipeline.executor.ray_executor import RayExecutor
@@ -18,6 +19,7 @@ from pipeline.planning.devices import Devices
 from pipeline.planning.limits import Limits
 from pipeline.planning.planner import REGIMES, Problem, Throughput, make_plan
 from pipeline.record import results
+from pipeline.record.image_tables import ImageTables
 from pipeline.record.journal import open_journal
 from pipeline.record.locations import Locations
 from pipeline.record.plan import Plan
@@ -38,6 +40,7 @@ from pipeline.tracking.checks import check_store
 from pipeline.tracking.tracker import Tracker
 from pipeline.uris import chosen_experiment, chosen_uri, without_credentials
 from search_spaces.schema import Request
+from vit.data import Dataset
 
 TRACKER_PATIENCE = 7.0  # seconds, once a signal has come
 
@@ -62,7 +65,9 @@ def drive(
         draft = stored.plan if stored else make_plan(inputs.problem, Devices(gpu=has_gpu()))
         display.say(*texts.about_fallback(draft))
         if options.dry_run:
-            display.say(*texts.about_plan(draft, folder), *texts.dry_run(draft, options))
+            display.say(
+                *texts.about_plan(draft, folder), *texts.dry_run(draft, options, inputs.data)
+            )
             return None
 
         require_lasting(folder.path, uri)
@@ -74,7 +79,8 @@ def drive(
         record, session = _open_session(inputs, executor, display, launched)
         with _tracked(options, record, session, signals) as tracker:
             winner, pair, model = _run_stages(session)
-            summary = tracker.result = _write_results(record, session, winner, pair, model)
+            summary = _write_results(record, session, inputs.data, winner, pair, model)
+            tracker.result = summary
         return _conclude(record, session, summary, tracker)
 
 
@@ -113,6 +119,7 @@ def _open_session(
         record = Record.create(folder, plan, inputs.data, inputs.seen)
     for backbone, source in inputs.sources.items():
         record.write_backbone(backbone, source.content())
+    ImageTables(folder, inputs.data, display.say).write_images()
     executor.expect(record.plan)
     display.say(*texts.about_plan(record.plan, folder))
     display.follow(record.plan, journal, lambda: stopwatch.budget().left)
@@ -152,14 +159,27 @@ def _tracked(
 
 
 def _write_results(
-    record: Record, session: Session, winner: Trial, pair: Pair | None, model: Trial
+    record: Record, session: Session, data: Dataset, winner: Trial, pair: Pair | None, model: Trial
 ) -> Summary:
-    folder, plan = session.folder, session.plan
-    verdict = judge(plan, folder, pair.dropping, pair.plain) if pair else None
-    best = results.write_best(folder, winner, seeds_of(winner, pair), model)
-    summary = Summary(best=best, data=plan.data, verdict=verdict)
+    folder, plan, trials = session.folder, session.plan, session.journal.trials()
+    evaluation = record.evaluation(model)
+    standing = standing_of(plan, data, evaluation)
+    is_trivial = standing and not standing.beats_baseline  # so dropping had nothing to change
+    classes = plan.task.by_class(evaluation, data.classes) if evaluation else []
+    summary = Summary(
+        best=results.write_best(folder, winner, seeds_of(winner, pair), model),
+        data=plan.data,
+        verdict=judge(plan, folder, data, *pair) if pair and not is_trivial else None,
+        standing=standing,
+        classes=tuple(classes),
+        doubts=tuple(doubts_of(folder, trials, data)),
+        notes=tuple(notes_on(plan, trials, classes)),
+    )
     record.write_summary(summary)
-    write_report(record, session.journal.trials(), summary, folder.report)
+    tables = ImageTables(folder, data, session.display.say)
+    tables.write_predictions(evaluation)
+    tables.write_doubts(summary.doubts)
+    write_report(record, trials, summary, folder.report)
     return summary
 
 

@@ -28,6 +28,10 @@ def _quantity(text: Any) -> Any:
     return text[:-1] + powers[text[-1].lower()] if str(text)[-1:].lower() in powers else text
 
 
+def _several(texts: Any) -> Any:
+    return [texts] if isinstance(texts, str) else texts
+
+
 Lower = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 Quantity = Annotated[float | None, BeforeValidator(_quantity)]
 
@@ -37,12 +41,12 @@ class DataOptions(Settings):
         "digits",
         title="NAME|PATH",
         description="digits, lines, cifar10, cifar100, mnist, fashion-mnist, svhn, or a path to "
-        "class folders, Parquet, npz or IDX files.",
+        "class folders, a table of labels, or Parquet, npz or IDX files.",
     )
-    task: Annotated[str, Lower] = Field(
-        "classify",
+    task: Annotated[str | None, Lower] = Field(
+        None,
         title="|".join(TASK_NAMES),
-        description="What the model learns to do.",
+        description="What the model learns to do. By default, what the labels show.",
     )
     image_size: int | None = Field(None, ge=1, description="Resize images to N x N.")
     limit: int | None = Field(None, ge=1, description="Train on at most N images.")
@@ -53,11 +57,21 @@ class DataOptions(Settings):
     label_column: str | None = Field(
         None, title="NAME", description="A table's column of labels, if that is ambiguous."
     )
+    group: str | None = Field(
+        None,
+        title="COLUMN|REGEX|none",
+        min_length=1,
+        description="Which images belong together, and so stay in one split. By default "
+        "near-copies, or those that share a column such as patient_id.",
+    )
+    exclude: Annotated[tuple[str, ...], BeforeValidator(_several)] = Field(
+        (), title="GLOB", description="Leave out these files, such as '*.png'. It may be repeated."
+    )
 
     @field_validator("task")
     @staticmethod
-    def _task_exists(task: str) -> str:
-        if task not in TASK_NAMES:
+    def _task_exists(task: str | None) -> str | None:
+        if task not in (None, *TASK_NAMES):
             raise ValueError(f"it should be {' or '.join(TASK_NAMES)}")
         return task
 
@@ -135,10 +149,11 @@ class Options(RunOptions):
         description="Epochs of the final model: by default more than a trial's, or what --time "
         "leaves. 0 keeps the best trial's weights.",
     )
-    objective: Annotated[str, Lower] = Field(
-        "clean",
-        title="clean|robust",
-        description="Clean accuracy, or its mean with accuracy on damaged images.",
+    objective: Annotated[str | None, Lower] = Field(
+        None,
+        title="clean|robust|balanced",
+        description="Plain accuracy, its mean with accuracy on damaged images, or the mean of the "
+        "classes. By default clean, but balanced if a class is rare.",
     )
     equal: Annotated[Literal["epochs", "compute"] | None, Lower] = Field(
         None,
@@ -165,7 +180,16 @@ class Options(RunOptions):
     def _flags_agree(self) -> Self:
         if self.confirm == 1:
             raise ValueError("--confirm needs 2 seeds or more to tell luck from effect, or 0")
-        if self.objective not in (known := load_spec(self.task).objectives):
-            rule = f"with --task {self.task} it should be {' or '.join(known)}"
-            raise ValueError(f"--objective is {self.objective!r}, but {rule}")
+        if self.objective and (fault := objective_fault(self.objective, self.task)):
+            raise ValueError(fault)
         return self
+
+
+def objective_fault(objective: str, task: str | None) -> str | None:
+    """While the task is unknown, any task's objective may do."""
+    tasks = [task] if task else TASK_NAMES
+    known = dict.fromkeys(name for each in tasks for name in load_spec(each).objectives)
+    if objective in known:
+        return None
+    given = f"with --task {task} " if task else ""
+    return f"--objective is {objective!r}, but {given}it should be {' or '.join(known)}"

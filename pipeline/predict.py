@@ -12,6 +12,7 @@ from pydantic import Field
 
 from pipeline.system.imports import uncollected
 from pipeline.terminal.command import exit_statuses, parse
+from pipeline.wording import as_text
 from vit.errors import InputError
 from vit.memory import keep_freed_memory
 from vit.model_config import find_model
@@ -54,7 +55,9 @@ def predict(options: Options) -> Iterator[tuple[str, ...]]:
             images, predictions = predictor.predict_corrupted(images)
         else:
             predictions = predictor.predict(images)
-        columns = load_spec(config.task).columns(images, predictions, config.classes)
+        columns = load_spec(config.task).columns(
+            images, predictions, config.classes, config.calibration
+        )
         if not number:
             yield "path", *columns
         for path, *values in zip(paths, *columns.values(), strict=True):
@@ -70,14 +73,6 @@ def predict(options: Options) -> Iterator[tuple[str, ...]]:
             number += 1
 
 
-def as_text(cell: str) -> str:
-    """A spreadsheet would run a cell such as `=cmd()` as a formula. A number is safe."""
-    is_number = cell.removeprefix("-").replace(".", "", 1).isdecimal()
-    return (
-        f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else cell
-    )
-
-
 def _batches(
     files: list[Path], predictor: "Predictor", skip: bool
 ) -> Iterator[tuple[list[Path], "Pixels"]]:
@@ -86,7 +81,8 @@ def _batches(
     from vit.data import decode_files
 
     def readable() -> Iterator[tuple[Path, "Pixels"]]:
-        for path, pixels in zip(files, decode_files(files, predictor.config.shape), strict=True):
+        results = decode_files(files, predictor.config.shape, predictor.config.pixel_range)
+        for path, pixels in zip(files, results, strict=True):
             if not isinstance(pixels, InputError):
                 yield path, pixels
             elif skip:

@@ -60,10 +60,12 @@ def train(options: Options) -> "Summary | None":
     settings["out"] = options.out or Path(
         "runs", _folder_name(flags.RunOptions(**settings), bool(init))
     )
+    stored = record_to_resume(Folder(settings["out"]))
+    if parent and not stored and "data" not in given and "task" not in given:
+        settings["objective"] = parent.plan.objective
     search = flags.Options(
         **settings, space=str(file), trials=1, confirm=0, final_epochs=0, no_pruning=True
     )
-    stored = record_to_resume(Folder(settings["out"]))
 
     def inherit(request: "Request", data: "Dataset") -> "Request":
         goes_on_whole = stored and stored.plan.request.keys() >= {"flip", "dim"}

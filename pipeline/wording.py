@@ -1,6 +1,7 @@
 """Numbers and names as the terminal, the report and MLflow all put them."""
 
 import math
+import os
 import re
 
 
@@ -31,3 +32,14 @@ def schedule(epochs: int, epoch_size: int | None) -> str:
 
 def flag(field: str) -> str:
     return f"--{field.replace('_', '-')}"
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell such as `=cmd()` as a formula. A number is safe."""
+    is_formula = cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", cell) else cell
+
+
+def printable(file_name: str) -> str:
+    """A file's name need not be UTF-8."""
+    return os.fsencode(file_name).decode(errors="replace")

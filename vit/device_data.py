@@ -25,10 +25,8 @@ class DeviceData:
 
     def __init__(self, dataset: Dataset, device: torch.device, resident: bool = True) -> None:
         self.dataset, self.device = dataset, device
-        self.images = self._upload(dataset.images) if resident else None
-        self.labels, self.train, self.val = map(
-            self._upload, (dataset.labels, dataset.train, dataset.val)
-        )
+        self.images = self.upload(dataset.images) if resident else None
+        self.labels = self.upload(dataset.labels)
         self._samples: dict[tuple[Split, int | None, Sampling], Rows] = {}
 
     @cached_property
@@ -41,17 +39,17 @@ class DeviceData:
         """Of a split, or of a sample of it. Each is uploaded once."""
         if (key := (split, size, sampling)) not in self._samples:
             whole = self.dataset.val if split == "val" else self.dataset.test
-            rows = sample(whole, self.dataset.labels, size, sampling)
-            self._samples[key] = Rows(rows, self._upload(rows))
+            rows = sample(whole, self.dataset.strata, size, sampling)
+            self._samples[key] = Rows(rows, self.upload(rows))
         return self._samples[key]
 
     def gather(self, rows: Rows, part: slice) -> Tensor:
         """uint8 (B, H, W, C), on the device."""
         if self.images is None:
-            return self._upload(self.dataset.images[rows.on_host[part]])
+            return self.upload(self.dataset.images[rows.on_host[part]])
         return self.images.index_select(0, rows.on_device[part])
 
-    def _upload(self, array: np.ndarray) -> Tensor:
+    def upload(self, array: np.ndarray) -> Tensor:
         with warnings.catch_warnings():  # the arrays are read-only views, and we only read them
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
             return torch.from_numpy(array).to(self.device)

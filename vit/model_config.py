@@ -8,8 +8,9 @@ from safetensors import SafetensorError
 
 from vit.errors import InputError
 from vit.params import Params, Settings
-from vit.shapes import Head, Normalisation, Shape
+from vit.shapes import Head, Normalisation, PixelRange, Shape
 from vit.tasks import load_spec
+from vit.tasks.calibration import Calibration
 from vit.tensor_files import read_metadata
 
 MODEL_FILE, CONFIG_KEY = "model.safetensors", "card"
@@ -23,7 +24,8 @@ class ModelConfig(Settings):
     std: tuple[float, ...]
     # A model's file travels without its folder, so no upgrade reaches one that names no task.
     task: str = Field(default_factory=lambda known: "classify" if known["classes"] else "denoise")
-
+    pixel_range: PixelRange | None = None  # for files that are deeper than 8 bits
+    calibration: Calibration = Calibration()
     is_whole: bool = True  # if not, its file holds only what trained, and its backbone the rest
 
     @classmethod

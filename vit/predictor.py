@@ -17,6 +17,7 @@ from vit.model import ViT
 from vit.model_config import ModelConfig
 from vit.preprocess import Normalise, as_pixels
 from vit.tasks import load_task
+from vit.tasks.calibrating import calibrated
 from vit.tensor_files import read_arrays
 
 TOKENS_A_BATCH = 2**14
@@ -43,8 +44,7 @@ class Predictor(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         self._check(images)
-        outputs = self.vit(self.normalise(as_pixels(images)))
-        return self.task.predictions(outputs, self.normalise)
+        return self._predictions(self.normalise(as_pixels(images)))
 
     @torch.no_grad()
     def predict(self, images: NDArray[np.uint8]) -> np.ndarray:
@@ -59,12 +59,16 @@ class Predictor(nn.Module):
         for batch in self._batches(images):
             inputs = self.task.corrupt(self.normalise(as_pixels(batch)), generator)
             seen.append(self.normalise.undo(inputs).cpu())
-            predictions.append(self.task.predictions(self.vit(inputs), self.normalise).cpu())
+            predictions.append(self._predictions(inputs).cpu())
         return torch.cat(seen).numpy(), torch.cat(predictions).numpy()
 
     @property
     def batch_size(self) -> int:
         return max(TOKENS_A_BATCH // math.prod(self.vit.grid), 1)
+
+    def _predictions(self, inputs: Tensor) -> Tensor:
+        outputs = calibrated(self.vit(inputs), self.config.calibration)
+        return self.task.predictions(outputs, self.normalise)
 
     def _check(self, images: Tensor | np.ndarray) -> None:
         """Floats from 0 to 1 would pass for a black image."""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 Shape = tuple[int, int, int]  # of an image: height, width, channels
+PixelRange = tuple[float, float]  # the values of a deep image that become black and white
 
 
 class Head(NamedTuple):

@@ -64,6 +64,8 @@ def note(message: str) -> None:
 
 
 def _words(name: str, value: object) -> list[str]:
+    if isinstance(value, tuple):
+        return [word for each in value for word in _words(name, each)]
     if value is None or isinstance(value, bool):
         return [flag(name)] if value else []
     return [f"{flag(name)}={value}"] if str(value).startswith("-") else [flag(name), str(value)]

@@ -137,6 +137,7 @@ def open_pool(
         nodes.wait_for("GPU" if _most_gpus() or nodes.total("GPU") else "CPU", say)
     share = PRIVATE_STORE_SHARE if private else JOINED_STORE_SHARE
     room = share * min(nodes.amounts("object_store_memory").values())
+    data = replace(data, names=())  # no worker needs them
     if images := data.images_file if data.images.nbytes > room else None:
         data = replace(data, images=data.images[:0])
     with nullcontext() if private else storage.sentinel(out, run) as sentinel:

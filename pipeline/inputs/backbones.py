@@ -26,16 +26,15 @@ def is_default(options: Options) -> bool:
     return options.space.lower() == "default" and not Path(options.space).exists()
 
 
-def takes_backbone(task: str) -> bool:
-    """A probe has one answer for an image, and none for its pixels."""
-    return not load_spec(task).head((1, 1, 1), ()).dense
+def takes_backbone(task: str | None) -> bool:
+    """A probe has one answer for an image, and none for its pixels. So has any inferred task."""
+    return not (task and load_spec(task).head((1, 1, 1), ()).dense)
 
 
 def suits_backbone(options: Options) -> bool:
-    reading = readers.Options(
-        labelled=load_spec(options.task).needs_labels,
-        **options.model_dump(include={"image_size", "image_column", "label_column"}),
-    )
+    flags = {"image_size", "image_column", "label_column", "exclude"}
+    task = load_spec(options.task).reads if options.task else None
+    reading = readers.Options(task=task, **options.model_dump(include=flags))
     return takes_backbone(options.task) and is_large_enough(*usual_size(options.data, reading))
 
 

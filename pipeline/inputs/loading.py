@@ -27,7 +27,7 @@ from pipeline.planning.planner import REGIMES, BeyondLimits, Problem, make_plan
 from pipeline.planning.scratch import Scratch
 from pipeline.record.folder import Folder
 from pipeline.record.opening import open_record, record_to_resume
-from pipeline.record.plan import DataFacts
+from pipeline.record.plan import DataFacts, Plan
 from pipeline.record.record import Record
 from pipeline.record.trial import ranked
 from search_spaces.schema import Request, backbones_in
@@ -37,8 +37,8 @@ from vit.backbone.source import Source, own_model
 from vit.backbone.spec import Backbone
 from vit.data import Dataset, load
 from vit.data.loading import name_of
-from vit.data.splits import Sampling
 from vit.errors import InputError
+from vit.shapes import PixelRange
 from vit.tasks import load_spec
 
 WARM_STARTS = 4
@@ -99,13 +99,25 @@ def read_inputs(
 
 
 def load_data(
-    options: DataOptions, sampling: Sampling = "proportional", for_backbone: bool = False
+    options: DataOptions,
+    for_backbone: bool = False,
+    stored: Plan | None = None,
+    pixel_range: PixelRange | None = None,
 ) -> Dataset:
+    """A `stored` search reads and cuts it as it did. `pixel_range` is a starting model's."""
     flags = options.model_dump(include=set(DataOptions.model_fields) - {"data", "task"})
-    labelled = load_spec(options.task).needs_labels
-    return load(
-        options.data, labelled=labelled, sampling=sampling, for_backbone=for_backbone, **flags
-    )
+    if stored:
+        flags |= {"sampling": stored.sampling, "pixel_range": stored.pixel_range}
+        flags["group"] = options.group or stored.source.group
+    if pixel_range:
+        flags["pixel_range"] = pixel_range
+    task = _named_task(options, stored)
+    reads = load_spec(task).reads if task else None
+    return load(options.data, task=reads, for_backbone=for_backbone, **flags)
+
+
+def _named_task(options: DataOptions, stored: Plan | None) -> str | None:
+    return options.task or (stored.source.task if stored else None)
 
 
 def _read(
@@ -121,9 +133,9 @@ def _read(
     if regime.is_pretrained and not takes_backbone(options.task):
         raise InputError(f"--task {options.task} cannot start from a backbone.")
     named = {} if init else open_sources(request, stored, say)
-    data = load_data(
-        options, stored.plan.sampling if stored else "proportional", regime.is_pretrained
-    )
+    plan = stored.plan if stored else None
+    pixel_range = own_model(init).config.pixel_range if init else None
+    data = load_data(options, regime.is_pretrained, plan, pixel_range)
     request = inherit(request, data) if inherit else request
 
     backbones = {name: source.backbone(data.shape) for name, source in named.items()}
@@ -142,7 +154,7 @@ def _read(
         )
     problem = Problem(
         options,
-        DataFacts.of(data, options.task),
+        DataFacts.of(data, _named_task(options, plan)),
         request,
         warm_starts=_best_settings(options.warm_start) if options.warm_start and not stored else (),
         init=first,

@@ -36,8 +36,8 @@ class Timings(NamedTuple):
         return cls(
             trial=each * images,
             confirm_trial=each * (images + 2 * scoring * scored),
-            final_epoch=each * (data.train + data.val),
-            test_split=each * scoring * data.test,
+            final_epoch=each * plan.refit_size,
+            test_split=each * scoring * plan.evaluation_size,
         )
 
 

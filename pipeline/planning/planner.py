@@ -16,8 +16,10 @@ from search_spaces.space import Values
 from vit.backbone.spec import Backbone
 from vit.engine.sharing import default_threads
 from vit.errors import InputError
+from vit.tasks import load_spec
 
 REGIMES: dict[str, Regime] = {Scratch.name: Scratch(), Finetune.name: Finetune()}
+MOST_CALIBRATION_IMAGES = 300
 
 
 class BeyondLimits(InputError):
@@ -70,10 +72,12 @@ def make_plan(problem: Problem, devices: Devices, throughput: Throughput | None 
             request=problem.request,
             space=space,
             trials=regime.trials(conditions),
+            calibration_size=_calibration_size(problem),
+            objective=problem.data.objective(options.objective),
             equal=options.equal or regime.equal(conditions),
             **asdict(schedule),
             rungs=() if options.no_pruning else rungs_for(schedule.epochs),
-            **options.model_dump(include=set(Plan.FLAGS) - {"epochs", "equal"}),
+            **options.model_dump(include=set(Plan.FLAGS) - {"epochs", "equal", "objective"}),
         ).starting_near([*problem.warm_starts, *regime.starting_points(space)])
         for space in regime.spaces(problem.request, conditions, schedule.epochs)
     ]
@@ -87,6 +91,12 @@ def make_plan(problem: Problem, devices: Devices, throughput: Throughput | None 
         return plan
     params = plan.first_params  # the only trial, so it may have all the cores
     return plan.replace(threads=default_threads(params, plan.cost(params), devices.threads))
+
+
+def _calibration_size(problem: Problem) -> int:
+    """The final model trains on the other validation images."""
+    is_possible = load_spec(problem.data.task).is_calibrated and problem.validates
+    return min(problem.data.val // 2, MOST_CALIBRATION_IMAGES) if is_possible else 0
 
 
 def _largest_within_limits(plans: list[Plan]) -> Plan:

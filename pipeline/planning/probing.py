@@ -48,8 +48,8 @@ class Costs:
         return images * cell.flops * self.speed
 
     def whole_probe(self, cell: Cell) -> float:
-        data = self.plan.data
-        return self.forward(cell, data.train + _scored(self.plan) + data.test)
+        plan = self.plan
+        return self.forward(cell, plan.data.train + _scored(plan) + plan.evaluation_size)
 
     def trials(self, cell: Cell, count: float) -> float:
         """The scouts had a device, or `threads` cores, to themselves. Trials run in rounds."""
@@ -61,11 +61,11 @@ class Costs:
         return rounds * devices.threads * devices.lanes * one
 
     def final(self, cell: Cell, images: float) -> float:
-        return self.forward(cell, TRAINING_PASSES * images + self.plan.data.test)
+        return self.forward(cell, TRAINING_PASSES * images + self.plan.evaluation_size)
 
     def least_tuning(self, cell: Cell) -> float:
         """For a probe to start from, one round of trials and a short final model."""
-        images = min(self.plan.data.train + self.plan.data.val, LEAST_FINAL_IMAGES)
+        images = min(self.plan.refit_size, LEAST_FINAL_IMAGES)
         return self.forward(cell, images) + self.trials(cell, 1) + self.final(cell, images)
 
 
@@ -139,7 +139,7 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
         probes += [order(finest)] if finest.tokens > tuned.tokens else []
     else:
         cell = finest_probe(room := SOLE_PROBE_SHARE * seconds)
-        probes = [order(cell, room - costs.forward(cell, plan.data.test))]
+        probes = [order(cell, room - costs.forward(cell, plan.evaluation_size))]
     return ProbeDecision(
         seconds=budget.limits.seconds,
         probes=probes,
@@ -150,7 +150,7 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
 
 def testing_seconds(plan: Plan, probe: Trial, model: Trial) -> float:
     """For a pass of `model` over the test split, at the speed that `probe` had."""
-    return plan.data.test * plan.cost(model.params).flops * seconds_a_flop(plan, probe)
+    return plan.evaluation_size * plan.cost(model.params).flops * seconds_a_flop(plan, probe)
 
 
 def closing_seconds(plan: Plan, probe: Trial) -> float:
@@ -199,14 +199,14 @@ def estimate(
     for cell, order in zip(cells, decision.probes, strict=True):
         seconds += costs.forward(cell, order.images + _scored(plan))
     if not decision.tunes:
-        return seconds + costs.forward(cells[0], data.test)
+        return seconds + costs.forward(cells[0], plan.evaluation_size)
     trials = TRIAL_SURVIVAL * (limits.trials or plan.trials) + 2 * limits.seeds
     passes = (
         usual_final_passes(data, devices.gpu)
         if limits.final_epochs is None
         else limits.final_epochs
     )
-    final = costs.final(cells[0], passes * (data.train + data.val))
+    final = costs.final(cells[0], passes * plan.refit_size)
     return seconds + costs.trials(cells[0], trials) + final
 
 

@@ -65,7 +65,8 @@ def fit_schedule(
 def _scoring_cost(options: Options, data: DataFacts, epochs: int, most: int | None) -> float:
     """Of an average trial, in training images, if `most` images of a split are scored."""
     task = load_spec(data.task)
-    passes = task.validation_passes(task.objectives[options.objective].metric.name, epochs)
+    metric = task.objectives[data.objective(options.objective)].metric
+    passes = task.validation_passes(metric.name, epochs)
     val, test = (min(size, most or size) for size in (data.val, data.test))
     # About half of the trials are the confirm stage's, which score the test images twice.
     return SCORING * (passes * val + (test if options.confirm else 0))

@@ -35,6 +35,9 @@ class Folder:
         self.lock = self.path / ".lock"
         self.best = self.path / "best"
         self.report = self.path / "report.html"
+        self.images = self.path / "images.csv"
+        self.predictions = self.path / "predictions.csv"
+        self.doubts = self.path / "doubts.csv"
         self.samples = self.path / "samples.safetensors"  # a few training images, for the report
         self.hashes = self.path / "hashes.safetensors"  # of the images that its models train on
         self.init = self.path / INIT_FILE  # weights that trials start from, if any

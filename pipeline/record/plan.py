@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
-from pipeline.options import DataOptions, Options
+from pipeline.options import DataOptions, Options, objective_fault
 from pipeline.wording import flag
 from search_spaces import Space
 from search_spaces.dimensions import Choice
@@ -17,11 +17,12 @@ from vit.backbone.spec import Backbone
 from vit.cost import Cost, cost_of
 from vit.data import Dataset
 from vit.data.splits import Sampling
+from vit.errors import InputError
 from vit.params import Params, Settings
 from vit.shapes import Head, Shape
 from vit.tasks import load_spec
 from vit.tasks.metric import Metric
-from vit.tasks.spec import TaskSpec
+from vit.tasks.spec import Objective, TaskSpec
 from vit.training.job import Job
 
 FORMAT = 2
@@ -38,9 +39,12 @@ class DataFacts(Settings):
     test: int
     baseline: float  # the test score of a model that has learned nothing from the pixels
     mirror_safe: bool | None
+    usual_objective: str = "clean"
 
     @classmethod
-    def of(cls, data: Dataset, task: str) -> "DataFacts":
+    def of(cls, data: Dataset, task: str | None = None) -> "DataFacts":
+        """By default for the task that the labels show."""
+        task = task or data.task
         return cls(
             name=data.name,
             task=task,
@@ -52,7 +56,13 @@ class DataFacts(Settings):
             test=len(data.test),
             baseline=load_spec(task).baseline(data),
             mirror_safe=data.mirror_safe,
+            usual_objective=load_spec(task).usual_objective(data),
         )
+
+    def objective(self, asked: str | None) -> str:
+        if asked and (fault := objective_fault(asked, self.task)):
+            raise InputError(f"{fault}.")
+        return asked or self.usual_objective
 
     @property
     def head(self) -> Head:
@@ -77,6 +87,8 @@ class Plan(Settings):
     source: DataOptions  # where the data was; it may move
     data: DataFacts
     sampling: Sampling = "proportional"  # of held-out images, where not all are scored
+    pixel_range: Literal["data", "type"] = "data"  # what sets black and white in deep images
+    calibration_size: int = 0  # validation images that calibrate the result, and never train it
     regime: str
     fallback: str | None = None  # why a default search that suits a backbone is from scratch
     init: Backbone | None  # that every trial starts from
@@ -108,9 +120,23 @@ class Plan(Settings):
         return load_spec(self.data.task)
 
     @property
+    def aim(self) -> Objective:
+        return self.task.objectives[self.objective]
+
+    @property
     def metric(self) -> Metric:
         """What trials are ranked by."""
-        return self.task.objectives[self.objective].metric
+        return self.aim.metric
+
+    @property
+    def refit_size(self) -> int:
+        """Images that a final model may train on."""
+        return self.data.train + self.data.val - self.calibration_size
+
+    @property
+    def evaluation_size(self) -> int:
+        """Images that the result is run on, to calibrate and to test it."""
+        return self.calibration_size + self.data.test
 
     @property
     def shown_metrics(self) -> list[Metric]:
@@ -169,6 +195,7 @@ class Plan(Settings):
             epoch_size=size,
             eval_size=self.eval_size,
             sampling=self.sampling,
+            calibration_size=self.calibration_size,
             stress=not self.backbones,  # it would take as long as a short fine-tuning
             threads=self.threads,
             cpu_bf16=self.cpu_bf16,

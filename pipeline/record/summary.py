@@ -2,6 +2,7 @@
 
 from pipeline.record.plan import DataFacts
 from vit.params import Params, Settings
+from vit.tasks.by_class import ClassScores
 from vit.tasks.metric import Scores
 
 
@@ -20,6 +21,34 @@ class Best(Settings):
     model_uri: str | None = None  # None while MLflow is behind
 
 
+class Estimate(Settings):
+    """A test score, with its 95% interval."""
+
+    score: float
+    low: float
+    high: float
+    images: int
+    groups: int
+
+
+class Standing(Estimate):
+    """How good the result is."""
+
+    metric: str
+    baseline: float
+    beats_baseline: bool  # beyond chance
+    unrelated: Estimate | None  # without test images whose group was trained on, if there are any
+    sentences: list[str]  # any warning, and then the score; they name no file and no class
+
+
+class Doubt(Settings):
+    """A training image whose label the others do not bear out."""
+
+    path: str
+    label: str
+    suggested: str
+
+
 class Effect(Settings):
     """Of dropping on one measure, with its 95% interval."""
 
@@ -28,6 +57,7 @@ class Effect(Settings):
     difference: float
     low: float
     high: float
+    seeds_matter_most: bool = False  # to the interval's width, rather than the images
 
     @property
     def is_clear(self) -> bool:
@@ -53,4 +83,8 @@ class Summary(Settings):
     best: Best
     data: DataFacts
     verdict: Verdict | None
+    standing: Standing | None = None  # None if the result's evaluation is lost
+    classes: tuple[ClassScores, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    notes: tuple[str, ...] = ()
     tracking: Tracking | None = None

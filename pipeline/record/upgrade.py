@@ -23,6 +23,7 @@ from pipeline.record.trial import Origin, Trial
 from pipeline.uris import sqlite_file
 from search_spaces.space import Values
 from vit.backbone.spec import Backbone, file_hash
+from vit.data.source import NO_GROUPS
 from vit.engine.protocol import CHECKPOINT_FILE, EVALUATION_FILE
 from vit.errors import InputError
 from vit.files import drafts_of, write_whole
@@ -132,7 +133,9 @@ def _plan(folder: Folder, written: Written) -> Plan:
     plan |= {
         "format": FORMAT,
         "data": data | {"task": task, "baseline": majority if task == "classify" else 0.25},
+        "source": written["source"] | {"group": NO_GROUPS},
         "sampling": "first",
+        "pixel_range": "type",
         "regime": "scratch",
         "init": _backbone(folder),
         "leaves_out_seen": folder.hashes.exists(),  # release 0.1 kept none

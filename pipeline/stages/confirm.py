@@ -1,9 +1,9 @@
 """The second stage: the best trial and its matched control are trained again, on fresh seeds."""
 
 from collections.abc import Container
-from dataclasses import dataclass
 from itertools import takewhile
 from statistics import fmean
+from typing import NamedTuple
 
 from pipeline.planning.budget import FEWEST_SEEDS, Timings
 from pipeline.record.trial import Trial, ranked
@@ -14,16 +14,14 @@ from vit.params import Dropping, Params
 from vit.training.job import Job
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(NamedTuple):
     dropping: list[Trial]  # one for each seed
     plain: list[Trial]
 
 
 def seeds_of(winner: Trial, pair: Pair | None) -> list[Trial]:
     """A control that won was the best of its seeds, so all of them stand for it."""
-    arms = (pair.dropping, pair.plain) if pair else ()
-    return next((arm for arm in arms if winner in arm), [winner])
+    return next((arm for arm in pair or () if winner in arm), [winner])
 
 
 def confirm(session: Session, best: Trial) -> tuple[Trial, Pair | None]:

@@ -134,14 +134,11 @@ def _job(session: Session, winner: Trial, last: Trial | None) -> Job:
 def _job_of(session: Session, winner: Trial, passes: float) -> Job:
     """A few passes and a fraction become whole epochs of a sample each."""
     plan, cores = session.plan, session.executor.devices().threads
-    epochs, images = (
-        math.ceil(passes) if passes < 20 else int(passes),
-        plan.data.train + plan.data.val,
-    )
+    epochs = math.ceil(passes) if passes < 20 else int(passes)
     return winner.job.replace(
         params=session.regime.final_params(plan, winner, session.journal.trials("search"), passes),
         epochs=epochs,
-        epoch_size=max(round(passes * images / epochs), 1) if epochs > passes else None,
+        epoch_size=max(round(passes * plan.refit_size / epochs), 1) if epochs > passes else None,
         seed=plan.seed,
         refit=True,
         test=False,
@@ -154,8 +151,7 @@ def _throughput(session: Session, job: Job) -> float:
 
 
 def _passes(plan: Plan, job: Job) -> float:
-    images = plan.data.train + plan.data.val
-    return job.epochs * (job.epoch_size or images) / images
+    return job.epochs * (job.epoch_size or plan.refit_size) / plan.refit_size
 
 
 def _run(session: Session, model: Trial) -> Trial:

@@ -64,6 +64,8 @@ def _parser(model: type[BaseModel], command: str) -> argparse.ArgumentParser:
             parser.add_argument(name, nargs=count, metavar=field.title, help=text)
         elif POSITIONAL in field.metadata:
             parser.add_argument(name, nargs="?", metavar=field.title, help=text)
+        elif origin is tuple:
+            parser.add_argument(flag(name), action="append", metavar=field.title, help=text)
         elif field.annotation is bool:
             parser.add_argument(flag(name), action="store_true", help=text)
         else:

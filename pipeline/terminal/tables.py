@@ -1,16 +1,21 @@
 """The tables that a search prints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions
 from rich.table import Table
+from rich.text import Text
 
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
 from pipeline.wording import short_name
 from search_spaces.fitting import MOST_TOKENS, tokens_by_patch_size
+from vit.data import Dataset
+from vit.data.dataset import class_counts
+from vit.tasks.by_class import ClassScores
 
+MOST_SCORED_CLASSES, MOST_COUNTED_CLASSES = 10, 30
 USUAL_PATCHES = (2, 4, 8, 16, 32)  # a dry run prices these beside the searched ones
 
 
@@ -67,6 +72,33 @@ def probe_table(plan: Plan, probes: list[Trial]) -> Table:
             str(params.depth),
             plan.metric.format(trial.score),
         )
+    return table
+
+
+def class_table(classes: Sequence[ClassScores]) -> Table:
+    """Of many classes, those that are found least."""
+    table = _table("class", "test images", "recall", "precision")
+    if len(classes) > MOST_SCORED_CLASSES:
+        table.caption = f"The lowest of {len(classes):,}; the report has all."
+        tested = (each for each in classes if each.images)
+        classes = sorted(tested, key=lambda each: each.recall or 0)[:MOST_SCORED_CLASSES]
+    for each in classes:
+        shares = ("" if x is None else f"{x:.1%}" for x in (each.recall, each.precision))
+        table.add_row(Text(each.name), f"{each.images:,}", *shares)
+    return table
+
+
+def class_sizes(data: Dataset) -> Table:
+    """Of many classes, the largest and the smallest."""
+    table, half = _table("class", "train", "validation", "test"), MOST_COUNTED_CLASSES // 2
+    splits = data.train, data.val, data.test
+    counts = [class_counts(data.labels[rows], len(data.classes)) for rows in splits]
+    shown = sorted(range(len(data.classes)), key=lambda number: -counts[0][number])
+    if len(shown) > MOST_COUNTED_CLASSES:
+        table.caption = f"The largest and smallest of {len(shown):,}"
+        shown = shown[:half] + shown[-half:]
+    for number in shown:
+        table.add_row(Text(data.classes[number]), *(f"{each[number]:,}" for each in counts))
     return table
 
 

@@ -11,9 +11,17 @@ from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial, ranked, tally
-from pipeline.terminal.tables import Leaderboard, patch_costs, probe_table, space_table
+from pipeline.terminal.tables import (
+    Leaderboard,
+    class_sizes,
+    class_table,
+    patch_costs,
+    probe_table,
+    space_table,
+)
 from pipeline.wording import duration, schedule
 from vit.data import Dataset
+from vit.data.source import some
 from vit.params import DROP_DETAILS, NO_BACKBONE
 
 
@@ -38,6 +46,8 @@ def about_plan(plan: Plan, folder: Folder) -> list[str]:
         f"Backbone {each.name}: {_size(plan, name)}, licence {each.licence or 'unknown'}"
         for name, each in plan.backbones.items()
     ]
+    if plan.aim.note:
+        lines.append(f"The objective is {plan.objective}. {plan.aim.note}")
     if not plan.space.varied:
         return [*lines, f"One configuration in {folder.shown}: {length}"]
     each = "a trial" if plan.equal == "epochs" else "for the first trial and its FLOPs for each"
@@ -49,9 +59,11 @@ def about_plan(plan: Plan, folder: Folder) -> list[str]:
     return lines
 
 
-def dry_run(plan: Plan, options: Options) -> Iterator[RenderableType]:
+def dry_run(plan: Plan, options: Options, data: Dataset) -> Iterator[RenderableType]:
     first = plan.first_params
     fixed = first.model_dump(exclude={*plan.space.dimensions, *DROP_DETAILS})
+    if data.classes:
+        yield from ("", class_sizes(data))
     yield from ("", space_table(plan), "")
     if fixed:
         yield from (f"Fixed: {_settings(fixed)}", "")
@@ -71,11 +83,17 @@ def conclusion(
     if len(searched) > 1:
         yield from ["", f"{len(searched)} trials: {tally(searched)}"]
         yield Leaderboard(plan, ranked(searched)[:5])
-    if verdict := summary.verdict:
-        yield from ["", verdict.sentence, *(f"  {line}" for line in verdict.details)]
+    yield from _about_scores(summary)
     yield from ["", *_about_best(summary, plan), *about_fallback(plan)]
     if trials[summary.best.trial].stage == "probe" and any(t.params.tuned_blocks for t in trials):
         yield "Fine-tuning scored lower on validation, so the result is the frozen backbone."
+    if verdict := summary.verdict:
+        yield from ["", verdict.sentence, *(f"  {line}" for line in verdict.details)]
+    elif len(searched) > 1 and summary.standing and not summary.standing.beats_baseline:
+        yield from ["", "There is no verdict on dropping: the model may have learned nothing."]
+    if summary.doubts:
+        first = some((each.path for each in summary.doubts), most=3)
+        yield from ["", f"Labels to check, in {folder.shown / folder.doubts.name}: {first}."]
     yield ""
     where = shlex.quote(str(folder.shown))
     yield Text(  # never wrapped, since it is there to be copied
@@ -84,6 +102,14 @@ def conclusion(
         f"Compare  python -m pipeline.ui {where}\n"
         f"Predict  python -m pipeline.predict {where} IMAGES..."
     )
+
+
+def _about_scores(summary: Summary) -> Iterator[RenderableType]:
+    if summary.standing:
+        yield from ["", *summary.standing.sentences]
+    if summary.classes:
+        yield class_table(summary.classes)
+    yield from summary.notes
 
 
 def _about_best(summary: Summary, plan: Plan) -> Iterator[str]:
@@ -101,10 +127,10 @@ def _about_best(summary: Summary, plan: Plan) -> Iterator[str]:
             source = " as the mean of fresh seeds, on which this control beat the search's best"
         source += f", on {sample}" if (sample := _validation_sample(plan)) else ""
         yield f"  {best.objective:<12}{plan.metric.format(best.score)}{source}"
-    metric, length = plan.task.test_metric, schedule(best.epochs, best.epoch_size)
+    metric, length = plan.aim.test_metric, schedule(best.epochs, best.epoch_size)
     length = f"after {length}" if best.params.tuned_blocks else "with a linear head"
-    yield f"  {metric.name:<12}{metric.format(best.test[metric.name])} {length}"
-    for remark in plan.task.remarks(best.test, plan.data.baseline, plan.data.classes):
+    yield f"  {metric.name:<11} {metric.format(best.test[metric.name])} {length}"
+    for remark in plan.task.remarks(best.test, plan.objective):
         yield f"  {remark.label:<12}{remark.value} {remark.note}"
     if best.params.backbone != NO_BACKBONE:
         yield f"It started from {best.params.backbone}, which may have seen any public image."

@@ -15,6 +15,7 @@ from pipeline.record.record import to_yaml
 from pipeline.record.trial import Trial
 from pipeline.tracking.runs import Runs
 from pipeline.version import ROOT, release
+from vit.model_config import ModelConfig
 
 NEEDS = ("numpy", "pillow", "pydantic", "safetensors", "torch")
 LOADER = Path(__file__).with_name("vit_pyfunc.py")
@@ -59,7 +60,7 @@ def _is_current(client: MlflowClient, model_id: str) -> bool:
 
 
 def _log_model(runs: Runs, run_id: str, weights: Path) -> str:
-    client, data = runs.client, runs.plan.data
+    client, data, config = runs.client, runs.plan.data, ModelConfig.read(weights)
     # The one spec that MLflow passes on as it is. Under uint8 it would cut 0.5 down to black.
     anything = TensorSpec(np.dtype(object), (-1,))
     dtype, shape = runs.plan.task.prediction_type(data.shape, data.classes)
@@ -77,7 +78,10 @@ def _log_model(runs: Runs, run_id: str, weights: Path) -> str:
             pip_requirements=[
                 f"{name}=={metadata.version(name).partition('+')[0]}" for name in NEEDS
             ],
-            metadata={"classes": list(data.classes), "shape": list(data.shape)},
+            metadata=config.model_dump(
+                mode="json", include={"task", "classes", "shape", "pixel_range"}
+            )
+            | {"thresholds": list(config.calibration.thresholds)},
         )
         client.log_model_artifacts(logged.model_id, f"{scratch}/model")
     client.finalize_logged_model(logged.model_id, "READY")

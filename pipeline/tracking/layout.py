@@ -27,7 +27,7 @@ def shared_tags(plan: Plan, summary: Summary | None) -> dict[str, str]:
 def _leaderboard(plan: Plan, summary: Summary | None, *filters: str) -> str:
     """The format is internal to MLflow's UI, so a browser test pins it."""
     only_final = summary is not None and summary.best.score is None
-    shown = [plan.task.test_metric] if only_final else plan.shown_metrics
+    shown = [plan.aim.test_metric] if only_final else plan.shown_metrics
     scores = [metric.name for metric in shown]
     columns = {
         "metrics": [*scores, "epoch"],
@@ -51,10 +51,13 @@ def note(plan: Plan, summary: Summary | None, run_page: str) -> str:
     """It is read as Markdown, so it holds no name of the user's files or classes."""
     if not summary:
         return "No result yet: the search is running, or was interrupted."
-    best, metric = summary.best, plan.task.test_metric
+    best, metric = summary.best, plan.aim.test_metric
     won = f", after trial {best.trial} won" if plan.space.varied else ""
     result = (
         f"[Report]({run_page}/artifacts/report.html) · [Model]({run_page}): "
         f"`{metric.name}` {metric.format(best.test.get(metric.name))}{won}."
     )
-    return f"**{summary.verdict.sentence}** {result}" if summary.verdict else result
+    finding = [f"**{summary.verdict.sentence}**"] if summary.verdict else []
+    standing = summary.standing.sentences if summary.standing else []
+    warning, score = standing[:-1], standing[-1:]
+    return " ".join([*(f"**{each}**" for each in warning), *finding, result, *score])

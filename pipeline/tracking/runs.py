@@ -13,6 +13,7 @@ from pipeline.record.trial import Trial
 from pipeline.tracking.experiment import connect, open_experiment
 from pipeline.tracking.layout import NOTE_TAG, note, own_tags, shared_tags
 from pipeline.tracking.relocation import local_path
+from vit.tasks.metric import rounded
 
 # KILLED shows a red cross, which a pruned trial has not earned.
 STATUS = {"running": "RUNNING", "failed": "FAILED", "diverged": "FAILED", "interrupted": "KILLED"}
@@ -112,7 +113,7 @@ class Runs:
         self.client.log_batch(
             run_id,
             # A row that is logged again with the same time and step is stored once.
-            [Metric(name, round(value, 5), ended, step) for name, value in totals.items()],
+            [Metric(name, rounded(value), ended, step) for name, value in totals.items()],
             [Param(name, str(value)) for name, value in params.items()],
             [RunTag("outcome", trial.outcome), RunTag("reason", trial.reason)],
         )

@@ -25,7 +25,7 @@ def test_a_third_task_goes_through_search_report_and_predict(tmp_path, digits):
     best, baseline = shop.summary["best"], shop.summary["data"]["baseline"]
     assert (best["objective"], best["params"]["lr"]) == ("val_mae", 2e-2)  # lower is better
     assert best["test"]["test_mae"] < baseline / 2
-    assert f"baseline    {baseline:.5f}" in output
+    assert f"where the median scores {baseline:.5f}" in output
     assert "test distance" in shop.summary["verdict"]["sentence"]
     assert best["model_uri"]
 

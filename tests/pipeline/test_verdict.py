@@ -2,20 +2,30 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from pipeline.analysis.verdict import _finding, estimate
+from pipeline.analysis import verdict as judging
+from pipeline.analysis.intervals import Sample
 from pipeline.record.summary import Effect
 from vit.tasks import load_spec
 
 CLEAN = load_spec("classify").measures["clean"]
 
 
-def simulate(rng, seeds, images, seed_noise, effect=0.0, candidates=12):
+def estimate(dropping, plain, group_size=1):
+    return judging.estimate(dropping, plain, Sample(np.arange(plain.shape[1]) // group_size), True)
+
+
+def _finding(measure, effect):
+    return judging._finding("it", measure, effect).removeprefix("it ")
+
+
+def simulate(rng, seeds, images, seed_noise, effect=0.0, candidates=12, alike=1, counted=1):
     """A search among equally good settings, then the verdict on its best against a control.
 
     Each setting has its own luck with each image, which no seed changes and the search selects.
+    Images come in groups of `alike`, and the verdict takes them for groups of `counted`.
     """
-    difficulty = rng.normal(1.2, 1, 2 * images)
-    luck = rng.normal(0, 0.5, (candidates + 1, 2 * images))
+    difficulty = rng.normal(1.2, 1, 2 * images // alike).repeat(alike)
+    luck = rng.normal(0, 0.5, (candidates + 1, 2 * images // alike)).repeat(alike, 1)
 
     def train(setting, gain=0.0):
         skill = difficulty + luck[setting] + gain + rng.normal(0, seed_noise)
@@ -24,7 +34,7 @@ def simulate(rng, seeds, images, seed_noise, effect=0.0, candidates=12):
     best = 1 + np.argmax([train(1 + each)[0].mean() for each in range(candidates)])
     dropping = np.stack([train(best, effect) for _ in range(seeds)]).astype(float)
     plain = np.stack([train(0) for _ in range(seeds)]).astype(float)
-    return [estimate(dropping[:, split], plain[:, split]) for split in (0, 1)]
+    return [estimate(dropping[:, split], plain[:, split], counted) for split in (0, 1)]
 
 
 @pytest.mark.parametrize(
@@ -36,6 +46,15 @@ def test_an_effect_that_is_not_there_is_claimed_at_most_5_percent_of_the_time(
     rng = np.random.default_rng(0)
     claims = [simulate(rng, seeds, images, seed_noise)[1].is_clear for _ in range(2000)]
     assert 0.003 < np.mean(claims) <= 0.05
+
+
+def test_false_claims_stay_rare_on_related_images_only_if_their_groups_are_counted():
+    def rate(counted):
+        rng = np.random.default_rng(0)
+        runs = (simulate(rng, 3, 300, 0.02, alike=10, counted=counted) for _ in range(1000))
+        return np.mean([on_test.is_clear for _, on_test in runs])
+
+    assert rate(10) <= 0.05 < 0.1 < rate(1)
 
 
 def test_the_validation_images_would_flatter_the_best():
@@ -72,11 +91,13 @@ def test_a_search_compares_a_matched_pair_on_fresh_seeds(finished):
     files = [next(finished.out.glob(f"trials/*{t.uid[:6]}/scores.safetensors")) for t in plain]
     accuracy = np.mean([load_file(file)["clean"] for file in files])
     assert verdict["effects"]["clean"]["plain"] == pytest.approx(accuracy)
-    assert verdict["sentence"].startswith("After 9 epochs, dropping (")
+    assert verdict["sentence"].startswith("After 9 epochs, ")
     assert verdict["sentence"] in finished.output
 
 
 def test_an_interval_stays_within_what_is_possible():
     effect = estimate(np.array([[1.0] * 9, [0.0] * 9]), np.ones((2, 9)))
     assert (effect.low, effect.high) == (-1, 1)
-    assert "too few seeds" in _finding(CLEAN, effect)
+    assert "cannot tell" in _finding(CLEAN, effect)
+    assert "More seeds" in _finding(CLEAN, effect)
+    assert "More unrelated test images" in _finding(CLEAN, estimate(*np.ones((2, 3, 40))))

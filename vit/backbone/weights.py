@@ -23,6 +23,11 @@ def read_weights(file: Path, prefix: str = "") -> Weights:
     return {name.removeprefix(prefix): torch.from_numpy(each) for name, each in arrays.items()}
 
 
+def on_host(tensors: Weights) -> Weights:
+    """Ready to be saved."""
+    return {name: each.to("cpu", copy=True).contiguous() for name, each in tensors.items()}
+
+
 def starting_weights(file: Path, config: ModelConfig) -> Weights:
     """For the model that `config` describes, cut to its depth, with any LayerScale still apart.
 

@@ -1,7 +1,8 @@
-"""The files under a path, the images among them, and a stamp that changes when any file does."""
+"""The files under a path, and the images among them."""
 
-import hashlib
+import fnmatch
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from vit.errors import InputError
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
 # A file with one of these endings is meant as an image, so failing to read it is an error.
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
-SUFFIXES |= {".ppm", ".pgm", ".heic", ".avif"}
+SUFFIXES |= {".ppm", ".pgm", ".heic", ".heif", ".avif"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".jsonl"}
 
 
 def image_files(paths: Sequence[Path]) -> list[Path]:
@@ -51,17 +53,16 @@ def list_files(path: Path) -> list[str]:
     return [file for file in files if not is_written_image(file)] or files
 
 
-def stamp(files: list[str]) -> str:
-    digest = hashlib.sha256()
-    for file in files:
-        try:
-            status = os.stat(file)  # noqa: PTH116
-            # ctime also moves when a file is replaced by one of the same size and date.
-            state = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        except OSError:
-            state = "broken link"  # the decoder names it, if it was meant as an image
-        digest.update(os.fsencode(f"{file}\0{state}\0"))
-    return digest.hexdigest()[:16]
+def excluded_by(patterns: Sequence[str], folder: Path, files: list[str]) -> set[str]:
+    """A pattern fits a file's path from `folder`, its name, or any folder on the way."""
+    excluded, start = set(), len(str(folder))
+    for pattern in patterns:
+        glob = pattern.removeprefix(str(folder)).removeprefix("./").strip("/")
+        regex = re.compile("|".join(map(fnmatch.translate, (f"*/{glob}", f"*/{glob}/*"))), re.I)
+        if not (fitting := {file for file in files if regex.match(file, start)}):
+            raise InputError(f"--exclude {pattern!r} fits no file in {folder}. Correct or drop it.")
+        excluded |= fitting
+    return excluded
 
 
 def _walk(folder: str, ancestors: frozenset[str]) -> Iterator[str]:

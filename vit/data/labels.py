@@ -2,20 +2,22 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 import numpy as np
 
 from vit.data.dataset import Indices
-from vit.data.source import Part, Split, some
+from vit.data.source import Label, Part, Split, some
 from vit.errors import InputError
 
 UNLABELLED = -1
 
 
-def label_names(
-    values: Iterable[object], origin: str, classes: Sequence[str] = ()
-) -> list[str | None]:
-    """Class names for a column of text or whole numbers. Numbers index `classes`, if given."""
+def label_names(values: Iterable[object], origin: str, classes: Sequence[str] = ()) -> list[Label]:
+    """The text of a column of words, numbers, or lists of them. Numbers index any `classes`."""
+
+    def label(value: object) -> Label:
+        return tuple(filter(None, map(name, value))) if isinstance(value, list) else name(value)
 
     def name(value: object) -> str | None:
         if value is None or value != value:  # NaN is how pandas spells a missing number
@@ -24,29 +26,28 @@ def label_names(
             value = value.decode(errors="replace")
         if isinstance(value, str | bool):
             return str(value).strip() or None
-        if not isinstance(value, int | float) or value % 1:
+        if not isinstance(value, int | float | Decimal):
             raise InputError(
-                f"{origin} has the label {value!r}, which is not a class. "
-                "Give each image one label: a name or a whole number."
+                f"{origin} has the label {value!r}. Give each image a name, a number or a list."
             )
         if not classes:
-            return str(int(value))
-        if not UNLABELLED <= value < len(classes):
+            return str(value) if value % 1 else str(int(value))
+        if value % 1 or not UNLABELLED <= value < len(classes):
             raise InputError(
                 f"{origin} has the label {value}, but names only classes 0 to {len(classes) - 1}. "
                 "Correct the label or the list of names."
             )
         return None if value == UNLABELLED else classes[int(value)]
 
-    return [name(value) for value in values]
+    return [label(value) for value in values]
 
 
 def number_classes(
-    parts: Sequence[Part], splits: Indices, notes: list[str]
+    parts: Sequence[Part], given: Sequence[str | None], splits: Indices, notes: list[str]
 ) -> tuple[list[str], Indices]:
     """The classes, and each image's class (or UNLABELLED), through all the parts."""
-    names = [name and _canonical(name) for part in parts for name in part.labels]
-    declared = list(dict.fromkeys(_canonical(name) for part in parts for name in part.classes))
+    names = [name and canonical(name) for name in given]
+    declared = declared_classes(parts)
 
     present = {name for name in names if name}
     if "-1" in present and "-1" not in declared:
@@ -59,17 +60,33 @@ def number_classes(
             )
         present.remove("-1")
 
-    classes = [name for name in declared if name in present]
-    classes += sorted(present.difference(declared), key=_numbers_first)
+    classes = in_order(present, declared, notes)
     numbers: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
-    labels = np.array([numbers.get(name, UNLABELLED) for name in names], np.int64)
+    return classes, np.array([numbers.get(name, UNLABELLED) for name in names], np.int64)
 
+
+def declared_classes(parts: Sequence[Part]) -> list[str]:
+    return list(dict.fromkeys(canonical(name) for part in parts for name in part.classes))
+
+
+def in_order(present: set[str], declared: list[str], notes: list[str]) -> list[str]:
     if empty := [name for name in declared if name not in present]:
         notes.append(f"Classes without images were left out: {some(empty)}.")
-    for split in Split:
-        if count := np.sum((labels == UNLABELLED) & (splits == split)):
-            notes.append(f"Left out {count:,} {split.name.lower()} images that have no label.")
-    return classes, labels
+    classes = [name for name in declared if name in present]
+    return classes + sorted(present.difference(declared), key=_numbers_first)
+
+
+def refuse_twins(origin: str, labels: Iterable[str]) -> None:
+    """Such as `cat` and `Cat`, which are likely a slip."""
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(labels):
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        # Single letters are exempt: `a` and `A` are classes in sets of handwriting.
+        if len(label) > 1 and (twin := spellings.setdefault(plain, label)) != label:
+            raise InputError(
+                f"{origin} has the labels {twin!r} and {label!r}. Spell them alike if they are "
+                "one class, and more differently if they are two."
+            )
 
 
 def check_classes(origin: str, classes: Sequence[str], labels: Indices, splits: Indices) -> None:
@@ -87,7 +104,7 @@ def check_classes(origin: str, classes: Sequence[str], labels: Indices, splits: 
         )
 
 
-def _canonical(name: str) -> str:
+def canonical(name: str) -> str:
     return unicodedata.normalize("NFC", name)  # macOS spells accents in file names differently
 
 

@@ -5,18 +5,20 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from vit.data import cache
 from vit.data.dataset import Dataset, Indices
 from vit.data.decode import UnreadableImage, native_shape
-from vit.data.files import list_files, stamp
+from vit.data.files import TABLE_SUFFIXES, excluded_by, list_files
 from vit.data.named import NAMED_SETS
-from vit.data.source import Options, Source
+from vit.data.source import NO_GROUPS, LabelTask, Options, Ranging, Source
 from vit.data.splits import Sampling, make_splits, sample
 from vit.errors import InputError
 
@@ -28,12 +30,16 @@ MEASURED_IMAGES = 100
 def load(
     source: str,
     *,
+    task: LabelTask | None = None,
     labelled: bool = True,
     image_size: int | None = None,
     limit: int | None = None,
     skip_unreadable: bool = False,
     image_column: str | None = None,
     label_column: str | None = None,
+    group: str | None = None,
+    exclude: str | Sequence[str] = (),
+    pixel_range: Ranging = "data",
     sampling: Sampling = "proportional",
     for_backbone: bool = False,
 ) -> Dataset:
@@ -44,47 +50,60 @@ def load(
         )
     if limit is not None and limit < 1:
         raise InputError(f"--limit is {limit}. Allow at least one training image.")
+    if task not in (None, *get_args(LabelTask)):
+        raise InputError(f"task is {task!r}. Give {' or '.join(get_args(LabelTask))}.")
+    task = task if labelled else "denoise"
+    is_ungrouped = group.lower() == NO_GROUPS if group else source in NAMED_SETS
     options = Options(
-        labelled=labelled,
+        task=task,
         image_size=image_size,
         for_backbone=for_backbone and not image_size and source not in NAMED_SETS,
         skip_unreadable=skip_unreadable,
         image_column=image_column,
-        label_column=label_column if labelled else None,
+        label_column=None if task == "denoise" else label_column,
+        group=NO_GROUPS if is_ungrouped else group,
+        exclude=(exclude,) if isinstance(exclude, str) else tuple(exclude),
+        pixel_range=pixel_range,
     )
-    name, entry = _find(source, options)
-    images, rows, notes = entry.images, entry.rows, entry.notes
-    train, val, test = make_splits(source, rows, entry.classes, notes)
+    entry = _find(source, options)
+    images, rows, labels, names = entry.images, entry.rows, entry.labels, entry.names
+    train, val, test = make_splits(source, entry, entry.notes)
 
     if limit is not None:
-        if limit < len(entry.classes):
+        if entry.task == "classify" and limit < len(entry.classes):
             raise InputError(
                 f"--limit is {limit}, but {source} has {len(entry.classes)} classes. "
                 "Allow at least one training image for each."
             )
-        train, val = train[:limit], sample(val, rows["label"], max(1_000, limit // 4), sampling)
+        train, val = train[:limit], sample(val, rows["stratum"], max(1_000, limit // 4), sampling)
         used = np.sort(np.concatenate([train, val, test]))
         if len(used) < len(rows) / 2 and len(used) * images[0].nbytes <= MAX_COPIED_BYTES:
-            images, rows = images[used], rows[used]
+            images, rows, labels = images[used], rows[used], labels[used]
+            names = [names[row] for row in used]
             train, val, test = (np.searchsorted(used, split) for split in (train, val, test))
 
     mean, mean_square = rows["moments"][train].mean(axis=0)[:, : images.shape[3]]
     std = np.sqrt(np.maximum(mean_square - mean**2, 0))
     return Dataset(
-        name=name,
+        name=name_of(source),
         images=images,
         images_file=entry.images_file if images is entry.images else None,
-        labels=rows["label"].copy(),
+        pixel_range=entry.pixel_range and (entry.pixel_range[0], entry.pixel_range[1]),
+        names=tuple(names),
+        task=entry.task,
+        labels=labels,
         classes=tuple(entry.classes),
+        strata=rows["stratum"].copy(),
+        groups=rows["group"].copy(),
         train=train,
         val=val,
         test=test,
         mean=tuple(mean.tolist()),
         std=tuple(np.maximum(std, 1 / 255).tolist()),
-        fingerprint=_fingerprint(entry, rows, train, val, test),
+        fingerprint=_fingerprint(entry, rows, labels, train, val, test),
         hashes=np.stack([rows["content_hash"], rows["pixel_hash"]], axis=1),
         mirror_safe=NAMED_SETS[source].mirror_safe if source in NAMED_SETS else None,
-        notes=tuple(notes),
+        notes=tuple(entry.notes),
     )
 
 
@@ -97,8 +116,7 @@ def usual_size(source: str, options: Options) -> tuple[int, int]:
     from vit.data.formats import read
 
     path, sizes = Path(source).expanduser().absolute(), []
-    files = [Path(file) for file in _files_of(source, path)]
-    for part in read(Source(path=path, files=files, options=options)):
+    for part in read(_source(path, _files_of(source, path), options)):
         for picture in islice(part.images, MEASURED_IMAGES):
             with suppress(UnreadableImage):  # loading reports it
                 sizes.append(native_shape(picture)[:2])
@@ -112,8 +130,8 @@ def name_of(source: str) -> str:
     return re.sub(r"[^\w-]+", "-", stem).strip("-")[:40] or "data"
 
 
-def _find(source: str, options: Options) -> tuple[str, cache.Entry]:
-    named, name = NAMED_SETS.get(source), name_of(source)
+def _find(source: str, options: Options) -> cache.Entry:
+    named = NAMED_SETS.get(source)
     path = Path(source) if named else Path(source).expanduser().absolute()
     files = [] if named else _files_of(source, path)
 
@@ -122,18 +140,29 @@ def _find(source: str, options: Options) -> tuple[str, cache.Entry]:
         from vit.data.formats import read
         from vit.data.ingest import ingest
 
-        found = Source(path=path, files=[Path(file) for file in files], options=options)
+        found = _source(path, files, options)
         ingest(found, (named.read if named else read)(found), folder)
 
-    entry = cache.cached(name, (str(path), options), stamp(files), fill)
+    entry = cache.cached(name_of(source), (str(path), options), cache.stamp_of(files), fill)
     if named and path.exists():
         entry.notes.append(f"This is the named set. For the path of that name, use ./{source}.")
-    return name, entry
+    return entry
+
+
+def _source(path: Path, files: list[str], options: Options) -> Source:
+    excluded = excluded_by(options.exclude, path if path.is_dir() else path.parent, files)
+    return Source(
+        path=path,
+        files=[Path(file) for file in files if file not in excluded],
+        excluded=[Path(file) for file in excluded],
+        options=options,
+        notes=[f"Files that --exclude left out: {len(excluded):,}."] if excluded else [],
+    )
 
 
 def _files_of(source: str, path: Path) -> list[str]:
     if source and os.path.exists(path):  # noqa: PTH110 (never raises)
-        if path.suffix.lower() != ".csv":
+        if path.is_dir() or path.suffix.lower() not in TABLE_SUFFIXES:
             return list_files(path)
         # A table stands for the images around it. Once named, even one of predictions is data.
         return list(dict.fromkeys([*list_files(path.parent), str(path)]))
@@ -144,9 +173,9 @@ def _files_of(source: str, path: Path) -> list[str]:
     )
 
 
-def _fingerprint(entry: cache.Entry, rows: np.ndarray, *splits: Indices) -> str:
+def _fingerprint(entry: cache.Entry, rows: np.ndarray, labels: np.ndarray, *splits: Indices) -> str:
     layout = [entry.images.shape[1:], entry.classes, [len(split) for split in splits]]
     digest = hashlib.sha256(json.dumps(layout).encode())
-    for column in ("pixel_hash", "label"):
-        digest.update(rows[column][np.concatenate(splits)].tobytes())
+    for column in (rows["pixel_hash"], labels):
+        digest.update(column[np.concatenate(splits)].tobytes())
     return digest.hexdigest()[:16]

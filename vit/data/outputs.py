@@ -12,10 +12,12 @@ from vit.data.decode import Pixels, as_image
 
 JOURNAL_FILE, ARTIFACTS_FOLDER = "study.log", "mlruns"
 SEARCH_ENTRIES = {"best", "trials", "trials.parquet", "summary.json", "report.html"}
+SEARCH_ENTRIES |= {"images.csv", "predictions.csv", "doubts.csv"}
 # MLflow's stores, and the logs of jobs. They change while a search runs.
 RECORDS = re.compile(r"\.(db|sqlite3?)(-journal|-wal|-shm)?$|\.log$|^nohup\.out$")
 WRITTEN_IMAGES = re.compile(r"\d+-.*-(noisy|cleaned)\.png")
-PREDICTIONS = (b"path,label,confidence", b"path,noisy,cleaned")  # the headers that `predict` prints
+# The headers that `predict` prints
+PREDICTIONS = (b"path,label,confidence", b"path,predicted", b"path,noisy,cleaned")
 SOFTWARE = "vit-search"
 
 

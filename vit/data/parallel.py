@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from vit.data.decode import Picture, Pixels, UnreadableImage, decode
-from vit.shapes import Shape
+from vit.shapes import PixelRange, Shape
 
 T = TypeVar("T")
 MAX_CHUNK = 64  # pictures sent to a worker at once
@@ -18,9 +18,11 @@ WAVE = 16  # chunks a worker may run ahead of a slow reader: joblib itself never
 MAX_WORKERS, PICTURES_WORTH_A_WORKER = 32, 32
 
 
-def decode_files(files: Sequence[Path], shape: Shape) -> Iterator[Pixels | UnreadableImage]:
+def decode_files(
+    files: Sequence[Path], shape: Shape, pixel_range: PixelRange | None = None
+) -> Iterator[Pixels | UnreadableImage]:
     """Each file's pixels as training would see them, or why it has none, in order."""
-    function = partial(decode, shape=shape)
+    function = partial(decode, shape=shape, pixel_range=pixel_range)
     return map_pictures(function, files, count=len(files), title="Reading images")
 
 

@@ -5,11 +5,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from vit.data.decode import Picture
+from vit.shapes import PixelRange
 
 T = TypeVar("T")
+Label = str | tuple[str, ...] | None  # one cell's text, several tags, or nothing
+LabelTask = Literal["classify", "multilabel", "regress", "denoise"]  # the last reads no labels
+# What is black and white in deep images: their own extremes, their type's, or these two values
+Ranging = Literal["data", "type"] | PixelRange
+NO_GROUPS = "none"
 
 
 class Split(IntEnum):
@@ -29,12 +35,19 @@ SPLIT_WORDS = {
 class Options:
     """The flags that decide what is read, and so which cache entry holds it."""
 
-    labelled: bool = True  # if not, readers look for no labels
+    task: LabelTask | None = None  # if the labels are not left to show it
     image_size: int | None = None
     for_backbone: bool = False  # which gains from larger images
     skip_unreadable: bool = False
     image_column: str | None = None
     label_column: str | None = None
+    group: str | None = None
+    exclude: tuple[str, ...] = ()
+    pixel_range: Ranging = "data"
+
+    @property
+    def labelled(self) -> bool:
+        return self.task != "denoise"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +57,12 @@ class Source:
     path: Path  # a file or a folder
     files: Sequence[Path]  # the file itself, or all that the folder holds
     options: Options
+    excluded: Sequence[Path] = ()  # by --exclude, and so not among `files`
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,9 +71,12 @@ class Part:
 
     origin: str  # where they come from, for messages
     images: Iterable[Picture]  # iterated more than once
-    labels: Sequence[str | None]  # class names; None where there is no label
+    labels: Sequence[Label]
     split: Split | Sequence[Split]  # of all the images, or of each
     classes: Sequence[str] = ()  # the classes in their order, where the format declares them
+    heading: str | None = None  # of the labels' column; without one, they can only be classes
+    groups: Sequence[str | None] | None = None  # if the format names them
+    grouped_by: str = ""  # what names them, for a note
 
 
 Reader = Callable[[Source], list[Part]]

@@ -135,7 +135,7 @@ class Engine:
         return statistics.median(speeds) if is_slow else max(speeds)
 
     async def evaluate(self, assignment: Assignment, threads: int = 1) -> Scores:
-        """Score the trial's saved model on the test split. From then on its file is whole."""
+        """Score the trial's saved model on the test split. From then on its file is finished."""
         job, folder = assignment.job, assignment.folder
         torch.set_num_threads(threads)
         if job.backbone and assignment.home:
@@ -143,7 +143,7 @@ class Engine:
         # In float32, as it will predict, unless that would take a CPU three times as long.
         dtype = torch.float32 if self.backend.is_gpu else self.backend.for_job(job).dtype
         with _memory_errors():
-            return evaluate(folder / MODEL_FILE, self.data, folder / EVALUATION_FILE, dtype)
+            return evaluate(job, folder / MODEL_FILE, self.data, folder / EVALUATION_FILE, dtype)
 
     def _start(self, assignment: Assignment) -> Run | ProbeRun:
         job = assignment.job

@@ -5,6 +5,7 @@ Its history has an entry for each depth, where a trained trial's has one for eac
 
 import asyncio
 import json
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from vit.backbone.weights import Weights, fold, load_into, read_weights, starting_weights
+from vit.backbone.weights import Weights, fold, load_into, on_host, read_weights, starting_weights
 from vit.cpu import LARGE_MODEL_BATCH
 from vit.device_data import DeviceData, Rows
 from vit.engine.lanes import Lane
@@ -26,14 +27,17 @@ from vit.model import ViT
 from vit.model_config import CONFIG_KEY, MODEL_FILE
 from vit.preprocess import Normalise, as_pixels
 from vit.tasks import load_task
+from vit.tasks.calibrating import calibrated
 from vit.tasks.held_out import Change, HeldOut
+from vit.tasks.metric import rounded
 from vit.tasks.task import Wanted
 from vit.tensor_files import MISSING_OR_DAMAGED, read_metadata
 from vit.training.backend import Backend
-from vit.training.job import FEATURES_FILE, HEADS_FILE, Epoch, best_epoch
-from vit.training.probe import Head, Ridge
+from vit.training.job import DOUBTS, FEATURES_FILE, HEADS_FILE, Epoch, best_epoch
+from vit.training.probe import Examples, Head, Ridge
 
 GPU_BATCH = 256
+MOST_DOUBTS, DOUBTED_SHARE = 100, 0.1
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,8 @@ class _Probed(HeldOut):
             changed = (self.normalise(change(*batch)) for batch in self.batches())
             self.known[change] = torch.cat([model.features_by_depth(each) for each in changed])
         assert self.head
-        return self.head(self.known[change][:, self.depth - 1].to(self.head.bias.device))
+        features = self.known[change][:, self.depth - 1].to(self.head.bias.device)
+        return calibrated(self.head(features), self.calibration)
 
 
 class ProbeRun:
@@ -64,7 +69,7 @@ class ProbeRun:
         # Validation images come first, so a probe on a larger sample goes on from a smaller one.
         self.val = data.rows("val", self.job.eval_size, self.job.sampling)
         rows = np.concatenate([self.val.on_host, data.dataset.train[: self.job.epoch_size]])
-        self.rows = Rows(rows, torch.from_numpy(rows).to(data.device))
+        self.rows = Rows(rows, data.upload(rows))
         self.history: list[Epoch] = []
         self._features: list[Tensor] = []  # each (images, depth, features), in 16 bits on the host
         self._done, self._saved, self._seconds = 0, 0, 0.0
@@ -126,37 +131,49 @@ class ProbeRun:
         return model.features_by_depth(images).to("cpu", torch.float16)
 
     def _solve_each_depth(self) -> None:
-        features, val = self._all_features(), len(self.val.on_host)
-        targets, wanted = self._targets(), Wanted(self.job.metric.name, details=False, stress=False)
+        val, train = np.split(np.arange(len(self.rows.on_host)), [len(self.val.on_host)])
+        wanted = Wanted(self.job.metric.name, details=False, stress=False)
+        known: dict[Change | None, Tensor] = {None: self._all_features()[: len(val)]}
         split = _Probed(
-            self.data, self.val, self.normalise, self.batch_size, {None: features[:val]}
+            self.data, self.val, self.normalise, self.batch_size, self.config.calibration, known
         )
         history, heads, stored = [], [], Weights()
         for depth in self.job.probe_depths:
-            held_out, train = features[:, depth - 1].to(self.data.device).tensor_split([val])
-            ridge = Ridge(train, targets[val:])
-            head = ridge.head(penalty := ridge.best_penalty(held_out, targets[:val]))
-            gain = self.task.probe_gain(head(held_out), split.labels)
+            held_out, ridge = self._examples(val, depth), Ridge(self._examples(train, depth))
+            head = ridge.head(penalty := ridge.best_penalty(held_out))
+            gain = self.task.probe_gain(head(held_out.features), split.labels)
             heads.append(head := head.times(gain))
             scores = self.task.validate(self._model, replace(split, depth=depth, head=head), wanted)
-            history.append(self._epoch({name: round(float(x), 5) for name, x in scores.items()}))
+            history.append(self._epoch({name: rounded(float(x)) for name, x in scores.items()}))
             stored |= {f"{depth}/start/{name}": each for name, each in head.named().items()}
             stored |= {
                 f"{depth}/penalty": torch.tensor(penalty),
                 f"{depth}/gain": torch.tensor(gain),
             }
-        write_whole(self.folder / HEADS_FILE, save(_on_host(stored)))
         best = best_epoch(history, self.job.metric)
-        self._save_model(heads[best], self.job.probe_depths[best], history)
+        depth = self.job.probe_depths[best]
+        stored |= self._doubts(train, depth, float(stored[f"{depth}/penalty"]))
+        write_whole(self.folder / HEADS_FILE, save(on_host(stored)))
+        self._save_model(heads[best], depth, history)
+
+    def _doubts(self, train: np.ndarray, depth: int, penalty: float) -> Weights:
+        """The training images whose labels the others bear out least, and what those suggest."""
+        examples, rows = self._examples(train, depth), self.data.upload(self.rows.on_host[train])
+        errors = Ridge(examples).left_out_errors(penalty)
+        outputs = calibrated(examples.targets + errors, self.config.calibration)
+        suggested, order = self.task.as_labels(outputs), errors.norm(dim=1).argsort(descending=True)
+        differs = (suggested != self.data.labels[rows]).view(len(rows), -1).any(1)
+        worst = order[differs[order]][: min(MOST_DOUBTS, math.ceil(DOUBTED_SHARE * len(rows)))]
+        return {f"{DOUBTS}rows": rows[worst], f"{DOUBTS}suggested": suggested[worst]}
 
     def _refit(self) -> None:
-        """On the validation images too, with the penalty and the gain that they chose before."""
+        """On validation images too, with the penalty and the gain that they chose before."""
         assert self.job.probe and self.home
-        [depth], targets = self.job.probe_depths, self._targets()
+        [depth], allowed = self.job.probe_depths, self.job.training_rows(self.data.dataset)
         chosen = read_weights(self.home / self.job.probe / HEADS_FILE, f"{depth}/")
-        features = self._all_features()[:, depth - 1].to(self.data.device)
-        head = Ridge(features, targets).head(float(chosen["penalty"]))
-        loss = round(float((head(features) - targets).square().mean()), 5)
+        examples = self._examples(np.flatnonzero(np.isin(self.rows.on_host, allowed)), depth)
+        head = Ridge(examples).head(float(chosen["penalty"]))
+        loss = rounded(float((head(examples.features) - examples.targets).square().mean()))
         self._save_model(
             head.times(float(chosen["gain"])), depth, [self._epoch({"train_loss": loss})]
         )
@@ -165,20 +182,28 @@ class ProbeRun:
         config = self.config.replace(params=self.config.params.replace(depth=depth))
         rows = json.dumps([epoch.as_row() for epoch in history])
         metadata = {CONFIG_KEY: config.model_dump_json(), "history": rows}
-        write_whole(self.folder / MODEL_FILE, save(_on_host(fold(head.named())), metadata))
+        write_whole(self.folder / MODEL_FILE, save(on_host(fold(head.named())), metadata))
         self.history = history
 
     def _epoch(self, scores: dict[str, float]) -> Epoch:
         return Epoch(scores, self._done, max(round(self._seconds, 3), 0.001))
 
-    def _targets(self) -> Tensor:
-        return self.task.probe_targets(
-            self.data.labels[self.rows.on_device], self.config.head.outputs
+    def _examples(self, places: np.ndarray, depth: int) -> Examples:
+        """Of the images at those `places` in the pass."""
+        data, rows = self.data, self.rows.on_host[places]
+        targets = self.task.targets(data.labels[data.upload(rows)], self.config.calibration)
+        weights = self.job.image_weights(data.dataset.labels[rows])
+        weights = np.ones(len(rows)) if weights is None else weights
+        return Examples(
+            self._all_features()[places, depth - 1].to(data.device),
+            self.task.probe_targets(targets, self.config.head.outputs),
+            data.upload(weights / len(rows)).float()[:, None],
         )
 
     def _all_features(self) -> Tensor:
         depth = self.config.params.depth  # those of an earlier probe may go deeper
-        self._features = [torch.cat([each[:, :depth] for each in self._features])]
+        if len(self._features) > 1 or self._features[0].shape[1] > depth:
+            self._features = [torch.cat([each[:, :depth] for each in self._features])]
         return self._features[0]
 
     def _resume(self) -> None:
@@ -193,7 +218,3 @@ class ProbeRun:
                 self._done = self._saved = len(self._features[0])
                 self._seconds = float(read_metadata(file)["seconds"])
                 return
-
-
-def _on_host(tensors: Weights) -> Weights:
-    return {name: each.to("cpu", copy=True).contiguous() for name, each in tensors.items()}

@@ -15,6 +15,7 @@ from vit.engine.protocol import CHECKPOINT_FILE, SCORES_FILE, Diverged, read_his
 from vit.files import write_whole
 from vit.model_config import CONFIG_KEY, MODEL_FILE
 from vit.tasks import load_spec
+from vit.tasks.metric import rounded
 from vit.tensor_files import MISSING_OR_DAMAGED, read_arrays
 from vit.training.feed import StreamingFeed
 from vit.training.job import Epoch
@@ -96,7 +97,7 @@ class Run:
             if not trainer.job.refit:
                 pending |= trainer.validate(is_last)
         arrived = await self.lane.read(pending).arrived()
-        scores = {name: round(float(value), 5) for name, value in arrived.items()}
+        scores = {name: rounded(float(value)) for name, value in arrived.items()}
         self._check(scores["train_loss"])
         self._check(scores.get(load_spec(trainer.job.task).validation_loss, 0))
         seconds = round(time.monotonic() - self._began, 3)

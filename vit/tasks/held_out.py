@@ -1,7 +1,7 @@
 """Validation or test images, as a task scores a model on them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -9,6 +9,8 @@ from torch import Tensor
 from vit.device_data import DeviceData, Rows
 from vit.model import ViT
 from vit.preprocess import Normalise, as_pixels
+from vit.tasks.calibrating import calibrated
+from vit.tasks.calibration import Calibration
 
 Change = Callable[[Tensor, Tensor], Tensor]  # of pixels, given their indices in the split
 
@@ -19,6 +21,7 @@ class HeldOut:
     rows: Rows
     normalise: Normalise
     batch_size: int
+    calibration: Calibration = field(default_factory=Calibration)
 
     @property
     def labels(self) -> Tensor:
@@ -31,9 +34,10 @@ class HeldOut:
             yield as_pixels(images), torch.arange(start, start + len(images), device=images.device)
 
     def outputs(self, model: ViT, change: Change | None = None) -> Tensor:
-        """In float32, for all of the images."""
+        """In float32 and calibrated, for all of the images."""
         changed = (change(*batch) if change else batch[0] for batch in self.batches())
-        return torch.cat([model(self.normalise(pixels)) for pixels in changed]).float()
+        outputs = torch.cat([model(self.normalise(pixels)) for pixels in changed])
+        return calibrated(outputs.float(), self.calibration)
 
     def stored_images(self, indices: Tensor) -> Tensor:
         """uint8 (N, H, W, C), on the host."""

@@ -1,5 +1,6 @@
 """How a score is named, ranked and written."""
 
+import math
 from dataclasses import dataclass
 
 Scores = dict[str, float]  # by the metric's name
@@ -19,4 +20,19 @@ class Metric:
     def format(self, value: float | None) -> str:
         if value is None:
             return ""
-        return f"{value:.2%}" if self.is_share else f"{value:.5f}"
+        return f"{value:.2%}" if self.is_share else f"{value:,.{decimals(value)}f}"
+
+
+def error_metric(name: str, title: str) -> Metric:
+    return Metric(name, title, is_share=False, higher_is_better=False)
+
+
+def decimals(value: float) -> int:
+    """Five, or as many as suit a number in much larger or much smaller units."""
+    power = math.floor(math.log10(abs(value))) if math.isfinite(value) and value else 0
+    return max(4 - power, 0) if power > 0 else max(2 - power, 5)
+
+
+def rounded(value: float) -> float:
+    """As it is recorded."""
+    return round(value, max(decimals(value), 5))

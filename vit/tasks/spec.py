@@ -8,7 +8,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from vit.data import Dataset
+from vit.data.dataset import Indices
+from vit.data.source import LabelTask
 from vit.shapes import Head, Normalisation, Shape
+from vit.tasks.by_class import ClassScores
+from vit.tasks.calibration import Calibration
 from vit.tasks.metric import Metric, Scores
 
 Arrays = dict[str, np.ndarray]
@@ -18,6 +22,9 @@ Classes = tuple[str, ...]
 class Objective(NamedTuple):
     metric: Metric  # on the validation images, which ranks trials
     measure: str  # its counterpart in `TaskSpec.measures`, which the verdict is about
+    test_metric: Metric  # its counterpart for the result
+    baseline: str  # what a model does that has learned nothing, such as "guessing"
+    note: str = ""  # what the user should know of it
 
 
 @dataclass(frozen=True)
@@ -30,17 +37,24 @@ class Robustness:
 
 
 class Remark(NamedTuple):
-    """A figure that puts the test score in its place."""
+    """A further figure beside the test score."""
 
     label: str
     value: str
     note: str
 
 
+class Paired(NamedTuple):
+    """A score for each image, whose mean is a metric."""
+
+    model: np.ndarray
+    baseline: np.ndarray
+
+
 class TaskSpec(ABC):
-    needs_labels: ClassVar[bool]
-    objectives: ClassVar[Mapping[str, Objective]]  # by --objective, whose default is `clean`
-    test_metric: ClassVar[Metric]
+    reads: ClassVar[LabelTask]  # the form of its labels
+    is_calibrated: ClassVar[bool] = False  # on validation images that the final model leaves alone
+    objectives: ClassVar[Mapping[str, Objective]]  # by --objective; one is `clean`
     measures: ClassVar[Mapping[str, Metric]]  # scores of one test image, which a verdict compares
     validation_loss: ClassVar[str] = "val_loss"  # the score that shows a model to have diverged
     normalisation: ClassVar[Normalisation | None] = None  # of every channel, if the task fixes it
@@ -55,9 +69,24 @@ class TaskSpec(ABC):
 
     @abstractmethod
     def columns(
-        self, images: np.ndarray, predictions: np.ndarray, classes: Classes
+        self,
+        images: np.ndarray,
+        predictions: np.ndarray,
+        classes: Classes,
+        calibration: Calibration,
     ) -> Mapping[str, Sequence[str] | np.ndarray]:
         """What `predict` writes for each of the `images`: text, or uint8 images (N, H, W, C)."""
+
+    def usual_objective(self, data: Dataset) -> str:
+        return "clean"
+
+    def image_weights(self, labels: np.ndarray, objective: str) -> np.ndarray | None:
+        """What each of these images counts for, if they differ. The mean is 1."""
+        return None
+
+    def starting_calibration(self, data: Dataset) -> Calibration:
+        """The one that holds while a model trains."""
+        return Calibration()
 
     def prediction_type(self, shape: Shape, classes: Classes) -> tuple[str, tuple[int, ...]]:
         """The dtype and shape of one image's prediction."""
@@ -67,13 +96,24 @@ class TaskSpec(ABC):
         """How often a trial runs its model over the validation images."""
         return epochs
 
-    def image_scores(self, stored: Arrays) -> Arrays:
-        """Every one of `measures`, from what `Task.score_images` gave."""
+    def image_scores(self, stored: Arrays, labels: np.ndarray, objective: str) -> Arrays:
+        """Those of `measures` that a verdict compares, from what `Task.score_images` gave.
+
+        A metric that is no mean over images is spread over them by each one's influence on it.
+        """
         return stored
 
-    def shown_measures(self) -> list[str]:
+    def shown_measures(self, objective: str) -> list[str]:
         """Those that get a line below the verdict."""
         return list(self.measures)
+
+    def test_scores(
+        self, evaluation: Arrays, data: Dataset, objective: str, among: Indices
+    ) -> Paired | None:
+        """On the objective's test metric, for the images at those places in the test split."""
+        if "scores" not in evaluation:
+            return None
+        return Paired(evaluation["scores"][among], np.full(len(among), self.baseline(data)))
 
     def errors(self, scores: Scores) -> list[float]:
         """From validation scores, each kind of error by which one recipe can harm a model."""
@@ -83,8 +123,11 @@ class TaskSpec(ABC):
         """Whether a model's validation scores show that mirrored images keep their targets."""
         return False
 
-    def remarks(self, test: Scores, baseline: float, classes: Classes) -> list[Remark]:
-        return [Remark("baseline", self.test_metric.format(baseline), "with nothing learned")]
+    def remarks(self, test: Scores, objective: str) -> list[Remark]:
+        return []
+
+    def by_class(self, evaluation: Arrays, classes: Classes) -> list[ClassScores]:
+        return []
 
     def exhibits(self, evaluation: Arrays, classes: Classes) -> dict[str, Any]:
         """From the arrays of `Task.evaluate`, the variables of the folder's `exhibits.html`."""

@@ -1,4 +1,4 @@
-"""The half of a task that needs torch. Only `evaluate` may wait for the device."""
+"""The half of a task that needs torch. Only `calibrate` and `evaluate` may wait for the device."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -7,16 +7,19 @@ from torch import Generator, Tensor
 
 from vit.model import ViT
 from vit.preprocess import Normalise
+from vit.tasks.calibration import Calibration
 from vit.tasks.held_out import HeldOut
 from vit.tasks.metric import Scores
 
 Tensors = dict[str, Tensor]
+WORST_MISTAKES = 16  # that the report shows
 
 
 class Batch(NamedTuple):
     images: Tensor  # (B, C, H, W), augmented and normalised
-    labels: Tensor  # (B,)
+    labels: Tensor  # (B,) or (B, tags), as `Task.targets` made them
     own_share: Tensor | None  # (B, 1) under mixup or CutMix; the rest is the image before's
+    weights: Tensor | None = None  # (B,), if images count differently
 
     def mix(self, targets: Tensor) -> Tensor:
         """(B, N), mixed as the images were."""
@@ -52,7 +55,22 @@ class Task(ABC):
 
     @abstractmethod
     def evaluate(self, model: ViT, split: HeldOut) -> tuple[Scores, Tensors]:
-        """The result's test scores, and what the report shows of it."""
+        """The result's test scores, and the arrays for the spec and the report.
+
+        Any `predictions`, in the labels' own form, and `confidence` go into predictions.csv.
+        """
+
+    def calibrate(self, outputs: Tensor, labels: Tensor, weights: Tensor | None) -> Calibration:
+        """From the raw outputs for images that the model has not seen, if its spec asks."""
+        raise NotImplementedError
+
+    def targets(self, labels: Tensor, calibration: Calibration) -> Tensor:
+        """The labels as the raw outputs learn them."""
+        return labels
+
+    def as_labels(self, outputs: Tensor) -> Tensor:
+        """What a probe's calibrated outputs say, in the labels' own form."""
+        return outputs[:, 0]
 
     def probe_targets(self, labels: Tensor, outputs: int) -> Tensor:
         """(N, outputs), to which a probe's head is fitted by least squares."""

@@ -1,20 +1,24 @@
-"""The result's test score, from its saved file, as a user's predictions will be."""
+"""Finishes the result's saved file, and scores it as a user's predictions will be."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from safetensors.torch import save
 
-from vit.backbone.weights import fold, read_weights, starting_weights
+from vit.backbone.weights import Weights, fold, on_host, read_weights, starting_weights
 from vit.cpu import LARGE_MODEL_BATCH
-from vit.device_data import DeviceData
+from vit.device_data import DeviceData, Rows
 from vit.files import write_whole
 from vit.model import ViT
 from vit.model_config import CONFIG_KEY, ModelConfig
 from vit.predictor import Predictor
+from vit.tasks import load_task
+from vit.tasks.calibration import Calibration
 from vit.tasks.held_out import HeldOut
 from vit.tasks.metric import Scores
 from vit.tensor_files import read_metadata
+from vit.training.job import Job
 
 
 def make_whole(model: Path, backbone: Path) -> None:
@@ -24,19 +28,39 @@ def make_whole(model: Path, backbone: Path) -> None:
     weights = fold(starting_weights(backbone, config)) | read_weights(model)
     if config.params.drop_type == "mask":  # one that is frozen stays at zero
         weights.setdefault("token_drop.mask_token", torch.zeros(config.params.dim))
-    metadata = read_metadata(model) | {CONFIG_KEY: config.replace(is_whole=True).model_dump_json()}
-    write_whole(model, save({name: each.contiguous() for name, each in weights.items()}, metadata))
+    _rewrite(model, weights, config.replace(is_whole=True))
 
 
 @torch.no_grad()
-def evaluate(model: Path, data: DeviceData, exhibits: Path, dtype: torch.dtype) -> Scores:
-    """Also writes what the report shows of it to `exhibits`, so that a report needs no data."""
+def evaluate(job: Job, model: Path, data: DeviceData, exhibits: Path, dtype: torch.dtype) -> Scores:
+    """Calibrates it first. What the report shows goes to `exhibits`, so that it needs no data."""
     predictor = Predictor.load(model).to(data.device)
+    config, vit = predictor.config, _with_blocks_in(predictor.vit, dtype)
     batch_size = predictor.batch_size if dtype == torch.float32 else LARGE_MODEL_BATCH
-    split = HeldOut(data, data.rows("test"), predictor.normalise, batch_size)
-    scores, tensors = predictor.task.evaluate(_with_blocks_in(predictor.vit, dtype), split)
-    write_whole(exhibits, save({name: each.cpu().contiguous() for name, each in tensors.items()}))
+    split = HeldOut(data, data.rows("test"), predictor.normalise, batch_size, config.calibration)
+    if job.calibration_size:
+        split = replace(split, calibration=_calibrate(job, vit, split))
+        _rewrite(model, read_weights(model), config.replace(calibration=split.calibration))
+    scores, tensors = predictor.task.evaluate(vit, split)
+    write_whole(exhibits, save(on_host(tensors)))
     return scores
+
+
+def _calibrate(job: Job, model: ViT, like: HeldOut) -> Calibration:
+    data = like.data
+    rows = data.dataset.calibration_rows(job.calibration_size)
+    split = replace(like, rows=Rows(rows, data.upload(rows)), calibration=Calibration())
+    weights = job.image_weights(data.dataset.labels[rows])
+    return load_task(job.task).calibrate(
+        split.outputs(model).cpu(),
+        split.labels.cpu(),
+        None if weights is None else torch.from_numpy(weights),
+    )
+
+
+def _rewrite(model: Path, weights: Weights, config: ModelConfig) -> None:
+    metadata = read_metadata(model) | {CONFIG_KEY: config.model_dump_json()}
+    write_whole(model, save(on_host(weights), metadata))
 
 
 def _with_blocks_in(model: ViT, dtype: torch.dtype) -> ViT:

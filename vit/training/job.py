@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from vit.backbone.spec import Backbone
 from vit.data import Dataset
 from vit.data.splits import Sampling
@@ -14,6 +16,7 @@ from vit.tasks.metric import Metric, Scores
 
 # In a probe's folder
 HEADS_FILE = "heads.safetensors"  # for each depth, the head and how it was solved
+DOUBTS = "doubts/"  # in that file: the images whose labels are most in doubt
 FEATURES_FILE = "features.safetensors"
 
 
@@ -32,6 +35,7 @@ class Job(Settings):
     eval_size: int | None = None  # images of a split that are scored, if time is too short for all
     sampling: Sampling = "proportional"  # of those images
     refit: bool = False  # train on the validation images too, so there is no validation score
+    calibration_size: int = 0  # validation images that calibrate it, and never train it
     test: bool = False  # score each test image at the end
     stress: bool = True  # score the stress sets at the end, even if the objective needs none
     threads: int = 1  # on a CPU
@@ -41,6 +45,15 @@ class Job(Settings):
     def metric(self) -> Metric:
         """What it is ranked by."""
         return load_spec(self.task).objectives[self.objective].metric
+
+    def training_rows(self, data: Dataset) -> np.ndarray:
+        if not self.refit:
+            return data.train
+        is_spare = ~np.isin(data.val, data.calibration_rows(self.calibration_size))
+        return np.concatenate([data.train, data.val[is_spare]])
+
+    def image_weights(self, labels: np.ndarray) -> np.ndarray | None:
+        return load_spec(self.task).image_weights(labels, self.objective)
 
     def config_for(self, data: Dataset) -> ModelConfig:
         """The task may fix the normalisation. If not, starting weights keep their own."""
@@ -55,6 +68,8 @@ class Job(Settings):
             mean=mean * repeats,
             std=std * repeats,
             task=self.task,
+            pixel_range=data.pixel_range,
+            calibration=load_spec(self.task).starting_calibration(data),
             is_whole=not (self.backbone and self.params.frozen_blocks),
         )
 

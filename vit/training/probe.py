@@ -26,22 +26,44 @@ class Head(NamedTuple):
         return {"head.weight": self.weight, "head.bias": self.bias, "centre": self.centre}
 
 
+class Examples(NamedTuple):
+    features: Tensor  # (N, D)
+    targets: Tensor  # (N, outputs)
+    weights: Tensor  # (N, 1), which add up to 1
+
+
 class Ridge:
     """One eigendecomposition serves every penalty."""
 
-    def __init__(self, features: Tensor, targets: Tensor) -> None:
-        """`features` are (N, D), and `targets` (N, outputs)."""
-        spread, self._centre = torch.std_mean(features.float(), dim=0, correction=0)
-        self._spread = spread.clamp(min=1e-3)
-        standard, self._bias = (features.float() - self._centre) / self._spread, targets.mean(0)
-        values, vectors = torch.linalg.eigh((standard.T @ standard).double() / len(standard))
+    def __init__(self, examples: Examples) -> None:
+        self._examples, (features, targets, weights) = examples, examples
+        self._centre, self._bias = (weights * features).sum(0), (weights * targets).sum(0)
+        self._spread = features.float().std(0, correction=0).clamp(min=1e-3)
+        standard = self._standard_features()
+        weighted = (weights * standard).T
+        values, vectors = torch.linalg.eigh((weighted @ standard).double())
         self._values, self._vectors = values.clamp(min=0).float(), vectors.float()
-        self._projected = self._vectors.T @ (standard.T @ (targets - self._bias)) / len(standard)
+        self._projected = self._vectors.T @ (weighted @ (targets - self._bias))
 
     def head(self, penalty: float) -> Head:
         weight = self._vectors @ (self._projected / (self._values[:, None] + penalty))
         return Head((weight.T / self._spread).contiguous(), self._bias, self._centre)
 
-    def best_penalty(self, features: Tensor, targets: Tensor) -> float:
-        """On held-out images. Leaving one training image out would be misled by near-copies."""
-        return min(PENALTIES, key=lambda each: float((self.head(each)(features) - targets).norm()))
+    def best_penalty(self, held_out: Examples) -> float:
+        """Leaving one training image out instead would be misled by near-copies."""
+
+        def error(penalty: float) -> float:
+            errors = self.head(penalty)(held_out.features) - held_out.targets
+            return float((held_out.weights * errors.square()).sum())
+
+        return min(PENALTIES, key=error)
+
+    def left_out_errors(self, penalty: float) -> Tensor:
+        """(N, outputs): each example's, under the head that all the others would give."""
+        features, targets, weights = self._examples
+        components = (self._standard_features() @ self._vectors).square()
+        leverage = weights * (1 + components @ (1 / (self._values[:, None] + penalty)))
+        return (self.head(penalty)(features) - targets) / (1 - leverage).clamp(min=1e-4)
+
+    def _standard_features(self) -> Tensor:
+        return (self._examples.features.float() - self._centre) / self._spread

@@ -31,7 +31,8 @@ class Trainer:
     ) -> None:
         """`home` is the folder in which the job's backbone and probe lie, if it names any."""
         self.job, self.data, params = job, data, job.params
-        self.rows = torch.cat([data.train, data.val]) if job.refit else data.train
+        rows = job.training_rows(data.dataset)
+        self.rows = data.upload(rows)
         size = min(job.epoch_size or len(self.rows), len(self.rows))
         self.batch_size = min(params.batch_size, size)
         self.steps_an_epoch = size // self.batch_size
@@ -39,6 +40,8 @@ class Trainer:
         self.dropping_steps = round(params.drop_until * self.steps)
 
         self.task, self.config = load_task(job.task), job.config_for(data.dataset)
+        self.targets = self.task.targets(data.labels, self.config.calibration)
+        self.image_weights = self._image_weights(rows)
         self.generator, shape = self._generator(0), self.config.shape
         self.feed = Feed(data) if data.images is not None else StreamingFeed(data, self.batch_size)
         with backend.device:
@@ -75,8 +78,10 @@ class Trainer:
     def step(self) -> None:
         index = self.steps_taken % self.steps_an_epoch
         rows, drawn = self.order.index_select(0, index)[0], self.drawn.index_select(0, index)[0]
-        images, labels = as_pixels(self.feed.images(rows, self.steps_taken)), self.data.labels[rows]
-        batch = self.augment(images, labels, drawn, self.generator)
+        images = as_pixels(self.feed.images(rows, self.steps_taken))
+        batch = self.augment(images, self.targets[rows], drawn, self.generator)
+        if self.image_weights is not None:
+            batch = batch._replace(weights=self.image_weights[rows])
         loss = self.task.loss(self.model, batch, self.generator)
         grads = torch.autograd.grad(loss, self.optimiser.parameters, materialize_grads=True)
         rate = self.rates.index_select(0, self.steps_taken)
@@ -111,7 +116,7 @@ class Trainer:
         batch_size = 4 * self.job.params.batch_size
         if not rows.on_device.is_cuda:
             batch_size = LARGE_MODEL_BATCH if self.job.probe else SMALL_MODEL_BATCH
-        return HeldOut(self.data, rows, self.normalise, batch_size)
+        return HeldOut(self.data, rows, self.normalise, batch_size, self.config.calibration)
 
     def trained_weights(self) -> Weights:
         """In float32, as a plain ViT's."""
@@ -140,6 +145,15 @@ class Trainer:
         with torch.no_grad():
             yield
         self.model.train()
+
+    def _image_weights(self, rows: np.ndarray) -> Tensor | None:
+        """By row of the data set."""
+        labels = self.data.dataset.labels
+        if (weights := self.job.image_weights(labels[rows])) is None:
+            return None
+        by_row = np.zeros(len(labels), np.float32)
+        by_row[rows] = weights
+        return self.data.upload(by_row)
 
     def _shuffle(self, generator: torch.Generator) -> Tensor:
         return torch.randperm(len(self.rows), generator=generator, device=generator.device)

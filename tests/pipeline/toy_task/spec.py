@@ -3,21 +3,19 @@ from typing import ClassVar
 import numpy as np
 
 from vit.shapes import Head
-from vit.tasks.metric import Metric
+from vit.tasks.metric import error_metric
 from vit.tasks.spec import Objective, TaskSpec
 
-
-def error(name, title):
-    return Metric(name, title, is_share=False, higher_is_better=False)
+VAL = error_metric("val_mae", "validation distance")
+TEST = error_metric("test_mae", "test distance")
 
 
 class ToySpec(TaskSpec):
-    needs_labels = True
+    reads = "classify"
     objectives: ClassVar = dict.fromkeys(
-        ("clean", "own"), Objective(error("val_mae", "validation distance"), "mae")
+        ("clean", "own"), Objective(VAL, "mae", TEST, "the median")
     )
-    test_metric = error("test_mae", "test distance")
-    measures: ClassVar = {"mae": error("mae", "test distance")}
+    measures: ClassVar = {"mae": error_metric("mae", "test distance")}
     validation_loss = "val_mae"
 
     def head(self, shape, classes):
@@ -26,10 +24,10 @@ class ToySpec(TaskSpec):
     def baseline(self, data):
         return float(np.abs(data.labels[data.test] - np.median(data.labels[data.train])).mean())
 
-    def image_scores(self, stored):
+    def image_scores(self, stored, labels, objective):
         return {"mae": np.abs(stored["residual"])}
 
-    def columns(self, images, predictions, classes):
+    def columns(self, images, predictions, classes, calibration):
         return {"number": [f"{number:.4f}" for number in predictions[:, 0]]}
 
 

@@ -21,7 +21,8 @@ class Toy(Task):
     def evaluate(self, model, split):
         each = errors(model, split)
         return {"test_mae": float(each.mean())}, {
-            "worst": split.stored_images(each.topk(3).indices)
+            "scores": each,
+            "worst": split.stored_images(each.topk(3).indices),
         }
 
 

@@ -75,7 +75,7 @@ def test_labels(npz, stack, check, labels):
         (np.zeros((10, 1024, 3)), LABELS, "not a stack of images"),
         (np.zeros((10, 8, 8, 8)), LABELS, "not a stack of images"),
         (np.zeros((8, 8, 10)), LABELS, "first axis"),
-        (np.zeros((10, 8, 8)), np.ones((10, 3)), "one label each"),
+        (np.zeros((10, 8, 8)), np.full((10, 3), 2), "one label each"),
         (np.full((10, 8, 8), -0.5), LABELS, "without normalising"),
         (np.full((10, 8, 8), 2.5), LABELS, "without normalising"),
         (np.full((10, 8, 8), np.nan), LABELS, "nan"),

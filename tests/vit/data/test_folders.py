@@ -154,5 +154,5 @@ def test_a_stray_file_never_takes_the_folders_place(root, class_folders, stray, 
 
 def test_column_flags_need_a_table(root, class_folders):
     class_folders()
-    with pytest.raises(InputError, match="no Parquet file or labels"):
+    with pytest.raises(InputError, match="no Parquet file or table"):
         load(str(root), label_column="breed")

@@ -61,7 +61,7 @@ def test_duplicates_never_straddle_a_cut(make):
 
 def test_duplicates_across_the_users_splits_are_counted(make):
     data = load(make(20, 20, x_test=lambda x, y: x[::2], y_test=lambda x, y: y[::2]))
-    assert "inflates scores: 20" in data.notes[1]
+    assert "own test images, 20 have a copy" in data.notes[1]
     assert not contents(data, data.val) & contents(data, data.test)
 
 

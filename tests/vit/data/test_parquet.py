@@ -95,8 +95,8 @@ def test_ambiguous_columns_must_be_named(root, encoded, check):
     ("change", "message"),
     [
         ({"labels": (-1, 1)}, "label -1"),
-        ({"labels": (0.5, 1.5)}, "not a class"),
-        ({"labels": ([0], [0, 1])}, "no column of labels"),
+        ({"labels": (0.5, 1.5)}, "--task regress"),
+        ({"labels": ([0.5], [0.5, 1.5])}, "no column of labels"),
         ({"labels": (1, 2), "names": ["cat", "dog"]}, "only classes 0 to 1"),
         ({"image": [b"junk"] * 10}, r"pets\.parquet, row 3"),
         ({"image": ["a.png"] * 10}, "no column of images"),

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import count
 from typing import get_args
 
@@ -25,6 +26,10 @@ ALL_ON = {
     "dropout": 0.1, "attn_dropout": 0.1, "drop_path": 0.1,
     "depth": 2,  # drop path spares the first block
 }  # fmt: skip
+OTHER_LABELS = {
+    "regress": lambda labels: labels.astype(np.float32),
+    "multilabel": lambda labels: np.tri(10, dtype=np.uint8)[labels],
+}
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +42,11 @@ def one_thread():
 
 
 def make_trainer(data, task="classify", dtype=torch.float32, resident=True, **settings):
-    job = Job(params=Params(**TINY | settings), epochs=1, task=task, epoch_size=16)
+    objective = settings.pop("objective", "clean")
+    params = Params(**TINY | settings)
+    job = Job(params=params, epochs=1, task=task, objective=objective, epoch_size=16)
+    if task in OTHER_LABELS:
+        data = replace(data, labels=OTHER_LABELS[task](data.labels))
     cpu = torch.device("cpu")
     trainer = Trainer(job, DeviceData(data, cpu, resident), Backend(cpu, dtype))
     trainer.draw_epoch(1)
@@ -59,6 +68,10 @@ def assert_trains_under_the_guard(trainer):
 @pytest.mark.parametrize("drop_type", get_args(DropType))
 def test_every_task_and_drop_type_can_be_captured(digits, task, drop_type):
     assert_trains_under_the_guard(make_trainer(digits, task, drop_type=drop_type, **ALL_ON))
+
+
+def test_weighted_classes_can_be_captured(digits):
+    assert_trains_under_the_guard(make_trainer(digits, objective="balanced", **ALL_ON))
 
 
 VARIANTS = {

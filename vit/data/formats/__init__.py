@@ -3,7 +3,7 @@
 import errno
 
 from vit.data.files import SUFFIXES
-from vit.data.formats import folders, idx, npz, parquet, table
+from vit.data.formats import file_names, folders, idx, npz, other_tables, parquet, table
 from vit.data.source import Part, Source, some
 from vit.errors import InputError
 
@@ -29,18 +29,19 @@ def _read(source: Source) -> list[Part]:
     for kind in FORMATS:
         if files := [file for file in source.files if kind.claims(source.path, file)]:
             break
-    if (source.options.image_column or source.options.label_column) and not (
-        files and kind in WITH_COLUMNS
-    ):
+    names_columns = source.options.image_column or source.options.label_column
+    if names_columns and not files and source.path.is_dir():
+        kind, files = table, other_tables.find(source)
+    if names_columns and not (files and kind in WITH_COLUMNS):
         raise InputError(
-            f"{source.path} has no Parquet file or labels.csv for --image-column and "
+            f"{source.path} has no Parquet file or table for --image-column and "
             "--label-column to choose from. Drop them, or point --data at the table."
         )
     if not files and source.path.is_dir():
-        return folders.read(source)
+        return _read_folder(source)
     if not files:
         raise InputError(
-            f"{source.path} is not a .parquet, .npz or .csv file. "
+            f"{source.path} is not a .parquet, .npz, .csv, .tsv, .txt or .jsonl file. "
             "Point --data at one of those, or at a folder; unpack an archive first."
         )
 
@@ -52,3 +53,20 @@ def _read(source: Source) -> list[Part]:
             "Point --data at the one to use, or move the other away."
         )
     return kind.read(source, files)
+
+
+def _read_folder(source: Source) -> list[Part]:
+    """The labels are in its folders' names or, failing that, in any table or the files' names."""
+    notes = list(source.notes)
+    try:
+        parts = folders.read(source)
+    except folders.NoClassFolders:
+        source.notes[:] = notes
+        if tables := other_tables.find(source):
+            return table.read(source, tables)
+        if parts := file_names.read(source):
+            return parts
+        raise
+    if source.options.labelled:
+        other_tables.refuse_rival(source, parts)
+    return parts

@@ -13,12 +13,13 @@ import numpy as np
 from vit.data.cache import cache_folder
 from vit.data.decode import Pixels
 from vit.data.labels import label_names
-from vit.data.source import Part, Source, Split, some, split_named, words
+from vit.data.source import Label, Part, Ranging, Source, Split, some, split_named, words
 from vit.errors import InputError
 
 IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data"}
 LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
 CHANNELS = (1, 3, 4)
+NORMALISED = 16  # floats that stay below this were divided by their spread
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,14 @@ def read_arrays(
         if x and (y or not labelled):
             origin, stack = f"{source.path} ({some(x + y)})", np.asarray(read(x[0]))
             names = _labels(origin, stack, read(y[0])) if y else None
-            pixels = _eight_bit(origin, _channels_last(origin, stack))
+            pixels = _scaled(origin, _channels_last(origin, stack), source.options.pixel_range)
             parts.append(
                 Part(
                     origin=origin,
                     images=pixels,
                     labels=names or [None] * len(stack),
                     split=split or Split.TRAIN,
+                    heading=y[0] if y else None,
                 )
             )
             used |= {*x, *y}
@@ -90,11 +92,11 @@ def read_arrays(
     return parts
 
 
-def _labels(origin: str, images: np.ndarray, labels: np.ndarray) -> list[str | None]:
+def _labels(origin: str, images: np.ndarray, labels: np.ndarray) -> list[Label]:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
-    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
-        labels = labels.argmax(1)  # one-hot
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and len(labels) == len(images):
+        return label_names((np.flatnonzero(row).tolist() for row in labels), origin)  # one-hot
     if labels.shape != images.shape[:1] or not labels.ndim:
         raise InputError(
             f"{origin}: the images have shape {images.shape} and the labels {labels.shape}. "
@@ -119,15 +121,18 @@ def _channels_last(origin: str, images: np.ndarray) -> np.ndarray:
     return layouts[0]
 
 
-def _eight_bit(origin: str, images: np.ndarray) -> Pixels | Scaled:
+def _scaled(origin: str, images: np.ndarray, ranging: Ranging) -> np.ndarray | Scaled:
+    """Deeper images stay as they are, for the decoder to put on one scale with the other splits."""
     if images.dtype.kind not in "buif":
         raise InputError(f"{origin}: the images are of type {images.dtype}. Save them as uint8.")
     low, high = float(images.min(initial=0)), float(images.max(initial=0))
     if low > -0.001 and high < 1.001:
         scale = 255.0
     # Floats that peak just above 1 are not on a 0-255 scale: they would all come out black.
-    elif low >= 0 and high <= 255 and (images.dtype.kind != "f" or high >= 16):
+    elif low >= 0 and high <= 255 and (images.dtype.kind != "f" or high >= NORMALISED):
         return images if images.dtype == np.uint8 else Scaled(images, 1)
+    elif ranging != "type" and NORMALISED < max(high, -low) < np.inf:
+        return images
     elif images.dtype.kind == "u" and images.dtype.itemsize == 2:
         scale = 255 / 65535
     else:

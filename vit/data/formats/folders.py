@@ -4,10 +4,26 @@ from collections import defaultdict
 from pathlib import Path
 
 from vit.data.files import is_image
-from vit.data.source import SPLIT_WORDS, Part, Source, Split, some, split_named, with_training
+from vit.data.formats.masks import refuse_masks
+from vit.data.source import (
+    SPLIT_WORDS,
+    Part,
+    Source,
+    Split,
+    some,
+    split_named,
+    with_training,
+    words,
+)
 from vit.errors import InputError
 
 Tree = dict[tuple[str, ...], list[Path]]  # each folder that holds images, by its path's parts
+
+IMAGE_WORDS = {"image", "images", "img", "imgs", "data", "set", "jpg", "png"}  # as in train_images
+
+
+class NoClassFolders(InputError):
+    """So the labels must be somewhere else."""
 
 
 def read(source: Source) -> list[Part]:
@@ -21,17 +37,19 @@ def read(source: Source) -> list[Part]:
         raise InputError(f"{root} has no images. Point --data at a folder that holds some.")
     if not source.options.labelled:
         return _read_unlabelled(source, root, tree)
-    if not tops:
-        raise InputError(
-            f"{root} has no class folders. Put each class's images in a folder of its own, "
+    if len(tops) < 2 and not any(map(_subtrees, tops.values())):
+        found = f"only the class {some(map(repr, tops))}" if tops else "no class folders"
+        raise NoClassFolders(
+            f"{root} has {found}. Put each of at least two classes in a folder of its own, "
             "or list file names and labels in a labels.csv."
         )
 
     # `train` may also be a class of vehicles. It is a split if it has classes inside.
     splits = {name: split_named(name) for name in tops if _subtrees(tops[name])}
     if Split.TRAIN not in splits.values():
-        if len(named := [name for name in tops if name.lower() in SPLIT_WORDS]) > 1:
-            raise InputError(
+        named = [name for name in tops if words(name) - IMAGE_WORDS <= SPLIT_WORDS.keys()]
+        if len(named := [name for name in named if split_named(name) is not None]) > 1:
+            raise NoClassFolders(
                 f"{root} has the splits {some(named)}, but no class folders to train on. Put "
                 "a folder for each class in `train`, or a labels.csv in each split."
             )
@@ -83,6 +101,7 @@ def _read_classes(source: Source, root: Path, tree: Tree, split: Split) -> Part:
     if len(tops := _subtrees(tree)) == 1 and root.name in tops and _subtrees(tops[root.name]):
         return _read_classes(source, root / root.name, tops[root.name], split)  # train/train/cat
     classes = _subtrees(_without_copies(source, root, tree))
+    refuse_masks(root, [file for files in tree.values() for file in files])
     _check_subfolders(root, classes)
     if nested := [name for name, inner in classes.items() if _subtrees(inner)]:
         source.notes.append(f"Subfolders count towards their class in {root}: {some(nested)}.")

@@ -1,17 +1,19 @@
 """Parquet as Hugging Face writes it: one file, or shards that are named by split."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vit.data.formats.columns import choose_column, split_column, splits_of
+from vit.data.formats.columns import Columns, Labels, split_column, splits_of
 from vit.data.labels import label_names
-from vit.data.source import Part, Source, Split, some, split_named, with_training
+from vit.data.source import Label, Part, Source, Split, some, split_named, with_training
 from vit.errors import InputError
 
 
@@ -63,37 +65,60 @@ def _split_of(root: Path, file: Path) -> Split | None:
 def _read_shard(source: Source, file: Path, split: Split) -> Part:
     origin, options = str(file), source.options
     with _opened(file) as shard:
-        schema = shard.schema_arrow
-        columns, splitter = schema.names, split_column(schema.names)
+        schema, splitter = shard.schema_arrow, split_column(shard.schema_arrow.names)
+
+        @cache
+        def cells(name: str) -> list[Label]:
+            return label_names(shard.read([name])[name].to_pylist(), origin, _classes(schema, name))
+
+        columns = Columns(origin, schema.names, cells, options)
         encoded = [field.name for field in schema if _holds_bytes(field.type)]
-        image = choose_column("image", origin, columns, encoded, options.image_column)
+        image = columns.choose("image", encoded, options.image_column)
         plain = [
             field.name
             for field in schema
-            if field.type.num_fields == 0 and field.name not in (*encoded, splitter)
+            if _holds_labels(field.type)
+            and field.name != splitter
+            and not field.name.startswith("__index_level_")  # pandas' row numbers
         ]
-        label = None
+        labels = Labels("", [None] * shard.metadata.num_rows)
         if options.labelled:
-            label = choose_column("label", origin, columns, plain, options.label_column)
-        table = shard.read([name for name in (label, splitter) if name is not None])
-        labels = [None] * shard.metadata.num_rows if label is None else table[label].to_pylist()
-
-    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    classes = features.get("info", {}).get("features", {}).get(label, {}).get("names") or []
-    if len(set(classes)) < len(classes):  # ImageNet has two cranes, a bird and a machine
-        classes = [
-            f"{name} ({n})" if classes.count(name) > 1 else name for n, name in enumerate(classes)
-        ]
-    return Part(
-        origin=origin,
-        images=ImageColumn(file, image),
-        labels=label_names(labels, origin, classes),
+            labels = columns.labels(plain)
+        classes = _classes(schema, labels.heading)
+        are_classes = classes and not any(isinstance(cell, tuple) for cell in labels.cells)
+        group = columns.group_column(plain, labels.heading)
         # A shard that is named for validation or test is never trained on, whatever it says inside.
-        split=splits_of(origin, table[splitter].to_pylist())
-        if splitter and split is Split.TRAIN
-        else split,
-        classes=classes,
-    )
+        splitter = splitter if split is Split.TRAIN else None
+        return Part(
+            origin=origin,
+            images=ImageColumn(file, image),
+            labels=labels.cells,
+            split=splits_of(origin, cells(splitter)) if splitter else split,
+            classes=classes or labels.classes,
+            heading=None if are_classes else labels.heading,
+            groups=columns.groups(group),
+            grouped_by=group or "",
+        )
+
+
+def _classes(schema: pa.Schema, column: str) -> list[str]:
+    """As Hugging Face's metadata names them, for a column of classes or of lists of them."""
+    about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    for key in ("info", "features", column):
+        about = about.get(key) or {}
+    about = about[0] if isinstance(about, list) else about.get("feature", about)
+    names = about.get("names") or []
+    # ImageNet has two cranes, a bird and a machine.
+    counts = Counter(names)
+    return [f"{name} ({n})" if counts[name] > 1 else name for n, name in enumerate(names)]
+
+
+def _holds_labels(kind: pa.DataType) -> bool:
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        kind = kind.value_type
+        if pa.types.is_floating(kind):  # an embedding, or a box
+            return False
+    return not (kind.num_fields or _holds_bytes(kind) or pa.types.is_temporal(kind))
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:

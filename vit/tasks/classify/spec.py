@@ -4,32 +4,45 @@ from typing import Any, ClassVar
 import numpy as np
 
 from vit.data import Dataset
+from vit.data.dataset import Indices, class_counts
 from vit.shapes import Head, Shape
 from vit.stress_sets import STRESS_SETS
+from vit.tasks.by_class import ClassScores, class_scores
+from vit.tasks.calibration import Calibration
 from vit.tasks.classify.mistakes import confusion, worst_mistakes
 from vit.tasks.metric import Metric, Scores
-from vit.tasks.spec import Arrays, Classes, Objective, Remark, Robustness, TaskSpec
+from vit.tasks.spec import Arrays, Classes, Objective, Paired, Remark, Robustness, TaskSpec
 
 VAL_ACC = Metric("val_acc", "validation accuracy")
 STRESS_ACC = Metric("stress_acc", "stressed accuracy")
 ROBUST_ACC = Metric("robust_acc", "mean of clean and stressed accuracy")
+BAL_ACC = Metric("bal_acc", "balanced validation accuracy")
+TEST_ACC = Metric("test_acc", "test accuracy")
+TEST_BAL_ACC = Metric("test_bal_acc", "balanced test accuracy")
 
-IMBALANCED = 1.2  # times its fair share, in the largest class
+LARGEST_CLASS = "always answering the largest class"
+BALANCING = (
+    "Every class counts the same, however rare: in training, in the score (the mean of the "
+    "classes' recalls) and in the probabilities. --objective clean counts every image the same."
+)
+IMBALANCED = 4  # times as many images in the largest class as in the smallest
 MIRROR_RETAINS = 0.97  # of the accuracy above the baseline, if mirroring keeps labels
 CLASS_RETAINS = 0.6  # of each class's hits: few images, so a looser bound
 
 
 class ClassifySpec(TaskSpec):
-    needs_labels = True
+    reads = "classify"
+    is_calibrated = True
     objectives: ClassVar = {
-        "clean": Objective(VAL_ACC, "clean"),
-        "robust": Objective(ROBUST_ACC, "robust"),
+        "clean": Objective(VAL_ACC, "clean", TEST_ACC, LARGEST_CLASS),
+        "robust": Objective(ROBUST_ACC, "robust", TEST_ACC, LARGEST_CLASS),
+        "balanced": Objective(BAL_ACC, "balanced", TEST_BAL_ACC, "any fixed answer", BALANCING),
     }
-    test_metric = Metric("test_acc", "test accuracy")
     measures: ClassVar = {
         "clean": Metric("clean", "test accuracy"),
         "stressed": Metric("stressed", "stressed accuracy"),
         "robust": Metric("robust", "the mean of clean and stressed accuracy"),
+        "balanced": Metric("balanced", "balanced test accuracy"),
     }
     robustness = Robustness(VAL_ACC, STRESS_ACC, {name: f"{name}_acc" for name in STRESS_SETS})
 
@@ -37,12 +50,21 @@ class ClassifySpec(TaskSpec):
         return Head(len(classes))
 
     def baseline(self, data: Dataset) -> float:
-        """Always answering the most common class in training."""
-        most_common = np.bincount(data.labels[data.train]).argmax()
-        return float(np.mean(data.labels[data.test] == most_common))
+        return float(np.mean(data.labels[data.test] == _largest_class(data)))
+
+    def usual_objective(self, data: Dataset) -> str:
+        counts = class_counts(data.labels[data.train], len(data.classes))
+        return "balanced" if counts.max() > IMBALANCED * counts.min() else "clean"
+
+    def image_weights(self, labels: np.ndarray, objective: str) -> np.ndarray | None:
+        return _balancing_weights(labels) if objective == "balanced" else None
 
     def columns(
-        self, images: np.ndarray, predictions: np.ndarray, classes: Classes
+        self,
+        images: np.ndarray,
+        predictions: np.ndarray,
+        classes: Classes,
+        calibration: Calibration,
     ) -> Mapping[str, Sequence[str]]:
         return {
             "label": [classes[label] for label in predictions.argmax(1)],
@@ -53,11 +75,25 @@ class ClassifySpec(TaskSpec):
         stressed_epochs = epochs if objective == ROBUST_ACC.name else 1
         return epochs + len(STRESS_SETS) * stressed_epochs + 1  # and once mirrored
 
-    def image_scores(self, stored: Arrays) -> Arrays:
-        return stored | {"robust": (stored["clean"] + stored["stressed"]) / 2}
+    def image_scores(self, stored: Arrays, labels: np.ndarray, objective: str) -> Arrays:
+        scores = stored | {"robust": (stored["clean"] + stored["stressed"]) / 2}
+        if objective == "balanced":
+            scores["balanced"] = _balanced_scores(stored["clean"], labels)
+        return scores
 
-    def shown_measures(self) -> list[str]:
-        return ["clean", "stressed"]
+    def shown_measures(self, objective: str) -> list[str]:
+        return ["balanced"] * (objective == "balanced") + ["clean", "stressed"]
+
+    def test_scores(
+        self, evaluation: Arrays, data: Dataset, objective: str, among: Indices
+    ) -> Paired:
+        labels = evaluation["labels"][among]
+        answers = evaluation["predictions"][among], _largest_class(data)
+        hits = [(labels == each).astype(float) for each in answers]
+        if objective != "balanced":
+            return Paired(*hits)
+        guessing = np.full(len(labels), 1 / len(np.unique(labels)))
+        return Paired(_balanced_scores(hits[0], labels), guessing)
 
     def errors(self, scores: Scores) -> list[float]:
         return [1 - scores.get(name, 0) for name in ("val_acc", "bal_acc")]
@@ -69,12 +105,21 @@ class ClassifySpec(TaskSpec):
         spares_every_class = scores.get("mirror_min", 0) >= CLASS_RETAINS
         return has_learned and retained >= MIRROR_RETAINS * learned and spares_every_class
 
-    def remarks(self, test: Scores, baseline: float, classes: Classes) -> list[Remark]:
-        if baseline <= IMBALANCED / len(classes):
-            return []
-        balanced = self.test_metric.format(test.get("test_bal_acc"))
-        note = f"as the mean of the classes; always answering the largest scores {baseline:.2%}"
-        return [Remark("balanced", balanced, note)]
+    def remarks(self, test: Scores, objective: str) -> list[Remark]:
+        plain, balanced = (test.get(each.name) for each in (TEST_ACC, TEST_BAL_ACC))
+        remarks = []
+        if objective == "balanced":
+            remarks.append(Remark("accuracy", TEST_ACC.format(plain), "of all images alike"))
+        elif plain and balanced and abs(plain - balanced) > 0.01:
+            remarks.append(Remark("balanced", TEST_ACC.format(balanced), "as the classes' mean"))
+        if "test_auc" in test:
+            remarks.append(Remark("ROC AUC", f"{test['test_auc']:.3f}", "where guessing has 0.5"))
+        return remarks
+
+    def by_class(self, evaluation: Arrays, classes: Classes) -> list[ClassScores]:
+        labels, predictions = evaluation["labels"], evaluation["predictions"]
+        counted = labels, predictions, labels[labels == predictions]
+        return class_scores(classes, *(class_counts(each, len(classes)) for each in counted))
 
     def exhibits(self, evaluation: Arrays, classes: Classes) -> dict[str, Any]:
         return {
@@ -84,3 +129,19 @@ class ClassifySpec(TaskSpec):
 
 
 SPEC = ClassifySpec()
+
+
+def _largest_class(data: Dataset) -> int:
+    return int(np.bincount(data.labels[data.train]).argmax())
+
+
+def _balancing_weights(labels: np.ndarray) -> np.ndarray:
+    counts = np.bincount(labels)
+    return len(labels) / (np.count_nonzero(counts) * counts[labels])
+
+
+def _balanced_scores(hits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The balanced accuracy, plus each image's influence on it."""
+    weights = _balancing_weights(labels)
+    recall = np.bincount(labels, hits)[labels] / np.bincount(labels)[labels]
+    return np.mean(weights * hits) + weights * (hits - recall)

@@ -7,20 +7,27 @@ from torch import Generator, Tensor
 from vit.model import ViT
 from vit.preprocess import Normalise
 from vit.stress_sets import STRESS_SETS
-from vit.tasks.classify.spec import ROBUST_ACC
+from vit.tasks.calibrating import fit_calibration
+from vit.tasks.calibration import Calibration
+from vit.tasks.classify.spec import BAL_ACC, ROBUST_ACC
 from vit.tasks.held_out import HeldOut
 from vit.tasks.metric import Scores
-from vit.tasks.task import Batch, Task, Tensors, Wanted
+from vit.tasks.task import WORST_MISTAKES, Batch, Task, Tensors, Wanted
 
-CALIBRATION_BINS, WORST_MISTAKES = 15, 16
+CALIBRATION_BINS = 15
+SHIFT_SPREAD = 0.5  # in logits: what weighting the classes may have left to correct
 
 
 class Classify(Task):
     def loss(self, model: ViT, batch: Batch, generator: Generator) -> Tensor:
         logits, targets = model(batch.images).float(), batch.labels
+        classes, smoothing = logits.shape[1], model.params.label_smoothing
+        if batch.weights is not None:  # they weigh an image's whole target, before it is mixed
+            smooth = (1 - smoothing) * _one_hot(batch.labels, classes) + smoothing / classes
+            return F.cross_entropy(logits, batch.mix(batch.weights[:, None] * smooth))
         if batch.own_share is not None:
-            targets = batch.mix(_one_hot(batch.labels, logits.shape[1]).float())
-        return F.cross_entropy(logits, targets, label_smoothing=model.params.label_smoothing)
+            targets = batch.mix(_one_hot(batch.labels, classes).float())
+        return F.cross_entropy(logits, targets, label_smoothing=smoothing)
 
     def trivial_loss(self, classes: int) -> float:
         return 1 + math.log1p(classes)
@@ -33,7 +40,11 @@ class Classify(Task):
             scores |= _stress_scores(model, split, scores["val_acc"])
         if wanted.details:
             scores["ece"] = calibration_error(logits.softmax(1).amax(1), hits)
-            scores["bal_acc"] = balanced_accuracy(hits, labels, logits.shape[1])
+        if wanted.details or wanted.objective == BAL_ACC.name:
+            scores["bal_acc"] = mean_of_classes(hits, labels, logits.shape[1])
+        if wanted.objective == BAL_ACC.name:
+            losses = F.cross_entropy(logits, labels, reduction="none")
+            scores["val_loss"] = mean_of_classes(losses, labels, logits.shape[1])
         if wanted.details and not model.params.flip:
             scores |= _mirror_scores(model, split, hits)
         return scores
@@ -53,8 +64,11 @@ class Classify(Task):
         worst = wrong[confidence[wrong].argsort(descending=True)[:WORST_MISTAKES]]
         scores = {
             "test_acc": int(hits.sum()) / len(hits),
-            "test_bal_acc": float(balanced_accuracy(hits, labels, logits.shape[1])),
+            "test_bal_acc": float(mean_of_classes(hits, labels, logits.shape[1])),
+            "test_ece": float(calibration_error(confidence, hits)),
         }
+        if logits.shape[1] == len(labels.unique()) == 2:
+            scores["test_auc"] = float(roc_auc(logits[:, 1] - logits[:, 0], labels == 1))
         return scores, {
             "labels": labels.int(),
             "predictions": logits.argmax(1).int(),
@@ -62,6 +76,19 @@ class Classify(Task):
             "worst": worst,  # indices in the split of the most confident mistakes
             "worst_images": split.stored_images(worst),
         }
+
+    def calibrate(self, outputs: Tensor, labels: Tensor, weights: Tensor | None) -> Calibration:
+        """A temperature changes no answer. Only weighted classes get shifts, which may."""
+        # Weighted images say less than as many plain ones.
+        counts = 1 if weights is None else weights * weights.sum() / weights.square().sum()
+
+        def total_loss(logits: Tensor) -> Tensor:
+            return (counts * F.cross_entropy(logits, labels, reduction="none")).sum()
+
+        return fit_calibration(outputs, total_loss, 0 if weights is None else SHIFT_SPREAD)
+
+    def as_labels(self, outputs: Tensor) -> Tensor:
+        return outputs.argmax(1)
 
     def probe_targets(self, labels: Tensor, outputs: int) -> Tensor:
         return _one_hot(labels, outputs).float()
@@ -110,11 +137,18 @@ def calibration_error(confidence: Tensor, hits: Tensor) -> Tensor:
     return _sum_by(confidence - hits, bins, CALIBRATION_BINS).abs().sum() / len(hits)
 
 
-def balanced_accuracy(hits: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """The mean accuracy of the classes that occur."""
-    return (
-        _sum_by(hits, labels, classes) / _sum_by(torch.ones_like(hits), labels, classes)
-    ).nanmean()
+def mean_of_classes(values: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """Of those that occur, each with the mean of its images."""
+    counts = _sum_by(torch.ones_like(values), labels, classes)
+    return (_sum_by(values, labels, classes) / counts.clamp(min=1)).sum() / (counts > 0).sum()
+
+
+def roc_auc(scores: Tensor, is_positive: Tensor) -> Tensor:
+    """The chance that a positive scores above a negative. A tie counts half."""
+    negatives, positives = scores[~is_positive].sort().values, scores[is_positive]
+    below = torch.searchsorted(negatives, positives)
+    not_above = torch.searchsorted(negatives, positives, right=True)
+    return (below + not_above).double().mean() / (2 * len(negatives))
 
 
 def _sum_by(values: Tensor, groups: Tensor, count: int) -> Tensor:

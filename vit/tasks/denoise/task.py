@@ -39,7 +39,8 @@ class Denoise(Task):
         noisy = _with_fixed_noise(clean, indices)
         images = {"clean": clean, "noisy": noisy, "cleaned": model(noisy)}
         examples = {name: split.normalise.undo(each) for name, each in images.items()}
-        return {"test_mse": float(_errors(model, split).mean())}, examples
+        errors = _errors(model, split)
+        return {"test_mse": float(errors.mean())}, examples | {"scores": errors}
 
     def predictions(self, outputs: Tensor, normalise: Normalise) -> Tensor:
         return normalise.undo(outputs)

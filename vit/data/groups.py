@@ -1,0 +1,75 @@
+"""Which images are related, and so must stay on one side of a cut."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from vit.data.dataset import Indices
+from vit.data.near_copies import connected, largest_group, near_copy_groups
+from vit.data.source import NO_GROUPS, Part, Source, some
+from vit.errors import InputError
+
+
+def named_groups(source: Source, parts: Sequence[Part], names: Sequence[str]) -> Indices | None:
+    """From a column or from the paths, if either names them."""
+    asked, ids = source.options.group, list[str | None]()
+    if asked == NO_GROUPS:
+        return None
+    if named := next((part for part in parts if part.groups is not None), None):
+        by = named.grouped_by
+        for part in parts:
+            ids += part.groups or [None] * len(part.labels)
+    elif asked:
+        by, ids = f"match of {asked}", [*_matches(asked, names)]
+    else:
+        return None
+    numbers: dict[str | int, int] = {}
+    groups = np.array(
+        [numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(ids)]
+    )
+    source.notes.append(
+        f"Images with the same {by} stay on one side of every cut: {len(numbers):,} groups."
+        + ("" if asked else " --group none turns that off.")
+    )
+    return groups
+
+
+def with_copies(named: Indices, pixel_hashes: np.ndarray) -> Indices:
+    """Groups that share an image become one, unless a blank or a logo would join a great many."""
+    _, first, inverse = np.unique(pixel_hashes, return_index=True, return_inverse=True)
+    joined = connected(named.max() + 1, np.stack([named, named[first][inverse]]))[named]
+    largest = max(largest_group(len(named)), 2 * np.bincount(named).max())
+    return np.where(np.bincount(joined)[joined] > largest, joined.max() + 1 + named, joined)
+
+
+def found_groups(rows: np.ndarray, thumbnails: np.ndarray | None, notes: list[str]) -> Indices:
+    """Exact copies and, given `thumbnails`, near-copies."""
+    # In the order of their hashes, which no renaming changes
+    _, first, copies = np.unique(rows["pixel_hash"], return_index=True, return_inverse=True)
+    if thumbnails is None:
+        return copies
+    groups = near_copy_groups(thumbnails[first])
+    sizes = np.bincount(groups)
+    if len(sizes := sizes[sizes > 1]):
+        notes.append(
+            f"Near-copies of another image: {sizes.sum():,}, in {len(sizes):,} groups of up to "
+            f"{sizes.max():,}. Each group stays on one side of every cut."
+        )
+    return groups[copies]
+
+
+def _matches(pattern: str, names: Sequence[str]) -> list[str]:
+    mend = "Give a column's name, a regular expression whose first group is the id, or none."
+    try:
+        regex = re.compile(pattern)
+    except re.error as error:
+        raise InputError(
+            f"--group {pattern!r} is no column, and as a pattern: {error}. {mend}"
+        ) from None
+    found = [regex.search(name) for name in names]
+    if missed := [name for name, match in zip(names, found, strict=True) if not match]:
+        raise InputError(
+            f"--group {pattern!r} is no column, and does not match {some(missed, most=3)}. {mend}"
+        )
+    return [match[min(regex.groups, 1)] for match in found if match]

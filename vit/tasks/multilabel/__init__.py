@@ -1,0 +1,1 @@
+"""Give each image any number of tags."""

@@ -1,0 +1,1 @@
+"""Give each image a number."""
