@@ -26,6 +26,12 @@ class Sample:
         totals = np.bincount(self.members, self.weights)
         return float(totals.sum() ** 2 / np.square(totals).sum())
 
+    @cached_property
+    def step(self) -> float:
+        """How far one more draw could move a share, even if all so far have agreed."""
+        heaviest = 0 if self.weights is None else self.weights.max() / self.weights.sum()
+        return max(1 / self.size, float(heaviest))
+
     def variance(self, scores: np.ndarray) -> float:
         """Of their mean, by the jackknife: each group is left out in turn."""
         if (groups := len(self.sizes)) == 1:
@@ -34,8 +40,8 @@ class Sample:
         return float(np.square(changes).sum() * (groups - 1) / groups)
 
     def margin(self, differences: np.ndarray, is_share: bool) -> float:
-        """Of a paired difference. Models that agree on every group might differ on the next."""
-        variance = self.variance(differences) + 2 * is_share / self.size**2
+        """Of a paired difference."""
+        variance = self.variance(differences) + 2 * is_share * self.step**2
         return t_quantile(self.size - 1) * math.sqrt(variance)
 
     def interval(self, scores: np.ndarray, is_share: bool) -> tuple[float, float]:
@@ -46,7 +52,7 @@ class Sample:
             return mean / factor, mean * factor
         # Wilson's, for as many independent images as would have this variance
         spread = max(mean * (1 - mean), 0)
-        images = (spread + 1 / self.size) / (variance + 1 / self.size**2)
+        images = (spread + self.step) / (variance + self.step**2)
         centre = mean + t**2 / (2 * images)
         reach = t * math.sqrt(spread / images + t**2 / (4 * images**2))
         low, high = ((centre + side * reach) / (1 + t**2 / images) for side in (-1, 1))

@@ -19,6 +19,8 @@ from vit.tasks.spec import Arrays
 from vit.tensor_files import read_arrays_if_whole
 from vit.training.job import DOUBTS, HEADS_FILE
 
+FEWEST_GROUPS = 10  # among the test images, for a failure to be the model's
+
 
 def sample_of(plan: Plan, data: Dataset, rows: Indices) -> Sample:
     return Sample(data.groups[rows], plan.task.image_weights(data.labels[rows], plan.objective))
@@ -32,7 +34,9 @@ def standing_of(plan: Plan, data: Dataset, evaluation: Arrays) -> Standing | Non
         return None
     sample, baseline = sample_of(plan, data, data.test), float(paired.baseline.mean())
     whole, gains = _estimate(paired.model, sample, metric), paired.model - paired.baseline
-    beats_baseline = metric.signed(gains.mean()) > sample.margin(gains, metric.is_share)
+    is_clear_in_pairs = metric.signed(gains.mean()) > sample.margin(gains, metric.is_share)
+    worst = min(map(metric.signed, (whole.low, whole.high)))
+    beats_baseline = is_clear_in_pairs or worst > metric.signed(baseline)
     sentence = (
         f"{metric.title[0].upper()}{metric.title[1:]}: {_in_words(whole, metric)}, where "
         f"{plan.aim.baseline} scores {metric.format(baseline)}."
@@ -49,10 +53,12 @@ def standing_of(plan: Plan, data: Dataset, evaluation: Arrays) -> Standing | Non
             f" Without the {counted(leaks.sum(), 'test image')} whose copies or group it learned "
             f"from: {_in_words(unrelated, metric)}."
         )
-    warning = (
-        f"This model does not clearly beat {plan.aim.baseline}. Do not rely on it: check the "
-        "labels, add images, or give it more time."
+    advice = (
+        "There are too few unrelated test images to tell: add some."
+        if sample.size < FEWEST_GROUPS
+        else "Do not rely on it: check the labels, add images, or give it more time."
     )
+    warning = f"This model does not clearly beat {plan.aim.baseline}. {advice}"
     return Standing(
         **dict(whole),
         metric=metric.name,

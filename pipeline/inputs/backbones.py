@@ -32,7 +32,7 @@ def takes_backbone(task: str | None) -> bool:
 
 
 def suits_backbone(options: Options) -> bool:
-    flags = {"image_size", "image_column", "label_column", "exclude"}
+    flags = {"image_size", "image_column", "label_column", "group", "exclude"}
     task = load_spec(options.task).reads if options.task else None
     reading = readers.Options(task=task, **options.model_dump(include=flags))
     return takes_backbone(options.task) and is_large_enough(*usual_size(options.data, reading))

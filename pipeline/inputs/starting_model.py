@@ -50,7 +50,8 @@ class StartingModel:
         return replace(data, val=val, test=test, notes=tuple(notes))
 
     def _has_seen(self, data: Dataset, rows: Indices) -> np.ndarray:
-        return np.logical_or(*np.isin(data.hashes[rows], self.seen).T)
+        """Or any other image of their groups."""
+        return np.isin(data.groups[rows], data.groups[np.isin(data.hashes, self.seen).any(1)])
 
 
 def _seen_hashes(model: Path, data: Dataset) -> np.ndarray:

@@ -73,7 +73,8 @@ def cells_of(plan: Plan, backbone: str) -> list[Cell]:
     """Those with a depth within the limits, from the fewest tokens to the most."""
     space, cells = plan.space, []
     for patch_size in sorted(space.values_of("patch_size"), reverse=True):
-        point = space.nearest({"backbone": backbone, "patch_size": patch_size})
+        cell: Values = {"backbone": backbone, "patch_size": patch_size, "lr": space.defaults["lr"]}
+        point = space.nearest(cell)
         frozen: Values = point | {"tuned_blocks": 0, "drop_type": "none"}
         models = (space.params(frozen | {"depth": depth}) for depth in space.values_of("depth"))
         if allowed := {params.depth: params for params in models if plan.allows(params)}:

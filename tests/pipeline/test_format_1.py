@@ -38,7 +38,8 @@ def test_a_finished_search_opens_whole_and_goes_on(tmp_path, digits):
     assert [trial.stage for trial in trials] == ["search"] * 3 + ["confirm"] * 4 + ["final"]
     assert accuracy(shop, digits) == stored["best"]["test_acc"]
     assert "Training on" not in shop.run("--trials", 3, "--confirm", 2)
-    assert shop.summary["verdict"]["sentence"] == stored["verdict"]["sentence"]
+    effect, old = (each["verdict"]["effects"]["clean"] for each in (shop.summary, stored))
+    assert {name: effect[name] for name in old} == pytest.approx(old)
     assert shop.summary["best"]["params"] == stored["best"]["params"]
 
     shop.run("--trials", 4, "--final-epochs", 0)
@@ -75,7 +76,9 @@ def test_a_model_that_started_from_another_opens_and_trains_nothing(tmp_path):
     shutil.copy(shop.out / "best/params.yaml", shop.path)
     flags = ["--data", PHOTOS, "--image-size", 12, "--init", "init.safetensors", "--out", "out"]
     assert "Training on" not in shop.run("params.yaml", *flags, command="train")
-    assert shop.summary["best"] | {"model_uri": None} == stored["best"] | {"model_uri": None}
+    best, old = shop.summary["best"], stored["best"]
+    assert best["params"].items() >= old["params"].items()
+    assert all(best[name] == old[name] for name in old.keys() - {"params", "model_uri"})
     shop.audit()
 
 

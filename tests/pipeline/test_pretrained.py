@@ -65,7 +65,7 @@ numpy.save("answers.npy", model.predict(numpy.load("images.npy")))
 
 def test_the_report_shows_the_score_against_depth_and_cost(tuned):
     with chromium() as page:
-        assert show(page, tuned.out / "report.html")[:3] == ["verdict", "best", "depths"]
+        assert show(page, tuned.out / "report.html")[:3] == ["best", "verdict", "depths"]
         points = sum(len(probe.history) for probe in tuned.trials("probe"))
         assert page.locator("#depths .scatterlayer .point").count() == 2 * points
         assert "may have seen any public image" in page.inner_text("#best")

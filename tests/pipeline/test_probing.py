@@ -69,7 +69,7 @@ def decision(plan, seconds, winner=SMALL):
     [
         (25, 64, False, False),
         (60, 100, True, False),
-        (120, 225, True, False),
+        (135, 225, True, False),
         (400, 64, True, True),
     ],
 )

@@ -7,8 +7,10 @@ import numpy as np
 from PIL import Image
 from PIL.ImageFile import ImageFile
 
+from vit.errors import InputError
 from vit.shapes import PixelRange
 
+TWELVE_BITS = 4095
 # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
 OTHER_BYTE_ORDER = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B", "RGB;16N": "RGB;16B"}
 
@@ -33,9 +35,17 @@ class Extent(NamedTuple):
 
 def choose_range(extents: Sequence[Extent], images: int, notes: list[str]) -> PixelRange | None:
     """None if each is scaled by its type, as suits a few deep images among ordinary ones."""
-    is_mixed = 2 * len(extents) < images or len({each.is_float for each in extents}) > 1
-    if not extents or (is_mixed and all(each.fits_its_type for each in extents)):
+    integers = [each.high for each in extents if not each.is_float]
+    has_both_kinds = 0 < len(integers) < len(extents)
+    looks_black = integers and max(integers) <= TWELVE_BITS  # on its type's scale
+    suits_types = all(each.fits_its_type for each in extents) and not looks_black
+    if not extents or (suits_types and (has_both_kinds or 2 * len(extents) < images)):
         return None
+    if has_both_kinds and max(each.high for each in extents if each.is_float) <= 1:
+        raise InputError(
+            f"{len(integers):,} images hold integers up to {max(integers):g}, and others floats up "
+            "to 1, so no scale suits all. Save them alike."
+        )
     low, high = min(each.low for each in extents), max(each.high for each in extents)
     if low == high:
         return None

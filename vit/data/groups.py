@@ -10,12 +10,15 @@ from vit.data.near_copies import connected, largest_group, near_copy_groups
 from vit.data.source import NO_GROUPS, Part, Source, some
 from vit.errors import InputError
 
+UNNAMED = -1
 
-def named_groups(source: Source, parts: Sequence[Part], names: Sequence[str]) -> Indices | None:
-    """From a column or from the paths, if either names them."""
+
+def named_groups(source: Source, parts: Sequence[Part], names: Sequence[str]) -> Indices:
+    """From a column or from the paths, if either names them. The others are UNNAMED."""
     asked, ids = source.options.group, list[str | None]()
+    unnamed = np.full(len(names), UNNAMED)
     if asked == NO_GROUPS:
-        return None
+        return unnamed
     if named := next((part for part in parts if part.groups is not None), None):
         by = named.grouped_by
         for part in parts:
@@ -23,11 +26,11 @@ def named_groups(source: Source, parts: Sequence[Part], names: Sequence[str]) ->
     elif asked:
         by, ids = f"match of {asked}", [*_matches(asked, names)]
     else:
-        return None
-    numbers: dict[str | int, int] = {}
-    groups = np.array(
-        [numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(ids)]
-    )
+        return unnamed
+    numbers = {name: number for number, name in enumerate(filter(None, dict.fromkeys(ids)))}
+    if not asked and len(numbers) == sum(map(bool, ids)):  # no id repeats
+        return unnamed
+    groups = np.array([numbers[name] if name else UNNAMED for name in ids])
     source.notes.append(
         f"Images with the same {by} stay on one side of every cut: {len(numbers):,} groups."
         + ("" if asked else " --group none turns that off.")
@@ -35,7 +38,18 @@ def named_groups(source: Source, parts: Sequence[Part], names: Sequence[str]) ->
     return groups
 
 
-def with_copies(named: Indices, pixel_hashes: np.ndarray) -> Indices:
+def all_groups(
+    rows: np.ndarray, named: Indices, thumbnails: np.ndarray | None, notes: list[str]
+) -> Indices:
+    """Images that no name groups go by their likeness."""
+    groups, unnamed = named.copy(), named == UNNAMED
+    if unnamed.any():
+        theirs = thumbnails if thumbnails is None or unnamed.all() else thumbnails[unnamed]
+        groups[unnamed] = named.max() + 1 + _found_groups(rows[unnamed], theirs, notes)
+    return groups if unnamed.all() else _with_copies(groups, rows["pixel_hash"])
+
+
+def _with_copies(named: Indices, pixel_hashes: np.ndarray) -> Indices:
     """Groups that share an image become one, unless a blank or a logo would join a great many."""
     _, first, inverse = np.unique(pixel_hashes, return_index=True, return_inverse=True)
     joined = connected(named.max() + 1, np.stack([named, named[first][inverse]]))[named]
@@ -43,7 +57,7 @@ def with_copies(named: Indices, pixel_hashes: np.ndarray) -> Indices:
     return np.where(np.bincount(joined)[joined] > largest, joined.max() + 1 + named, joined)
 
 
-def found_groups(rows: np.ndarray, thumbnails: np.ndarray | None, notes: list[str]) -> Indices:
+def _found_groups(rows: np.ndarray, thumbnails: np.ndarray | None, notes: list[str]) -> Indices:
     """Exact copies and, given `thumbnails`, near-copies."""
     # In the order of their hashes, which no renaming changes
     _, first, copies = np.unique(rows["pixel_hash"], return_index=True, return_inverse=True)

@@ -85,7 +85,7 @@ class Passes:
 def ingest(source: Source, parts: list[Part], folder: Path) -> None:
     passes, names, notes = Passes(source, parts), _names(source, parts), source.notes
     named = groups.named_groups(source, parts, names)
-    seeks_copies = named is None and source.options.group != NO_GROUPS
+    seeks_copies = groups.UNNAMED in named and source.options.group != NO_GROUPS
     shape, pixel_range = _choose_format(source, passes)
     outside = _files_outside(source, parts)
     outside_stamp, targets, usable = cache.stamp_of(outside), passes.targets, passes.usable
@@ -103,11 +103,10 @@ def ingest(source: Source, parts: list[Part], folder: Path) -> None:
                 thumbnails[row] = decoded.thumbnail
         _write_header(file, int(usable.sum()), shape)  # NumPy pads it so that the count can change
 
-    rows, thumbnails = rows[usable], thumbnails[usable]
-    if named is None:
-        rows["group"] = groups.found_groups(rows, thumbnails if seeks_copies else None, notes)
-    else:
-        rows["group"] = groups.with_copies(named[usable], rows["pixel_hash"])
+    rows, thumbnails = rows[usable], thumbnails if usable.all() else thumbnails[usable]
+    rows["group"] = groups.all_groups(
+        rows, named[usable], thumbnails if seeks_copies else None, notes
+    )
     if unreadable := passes.unreadable:
         notes.append(f"Skipped {len(unreadable):,} unreadable: {some(unreadable, '; ')}.")
     about = cache.About(

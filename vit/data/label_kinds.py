@@ -1,21 +1,22 @@
 """Whether a column holds classes, tags or numbers. Where that is in doubt, the user must say."""
 
 import ast
-import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from vit.data.source import Label, LabelTask, some, words
+from vit.data.source import SPLIT_WORDS, Label, LabelTask, some, words
 from vit.errors import InputError
 
 SEPARATORS = ("|", ";", ",", " ")  # of tags, from the surest sign of them to the least
-FEW_GRADES, FEW_CLASSES = 10, 20
+FEW_GRADES, FEW_CLASSES, FEW_CODES = 10, 20, 50
+LARGEST_NUMBER = 1e30  # labels are float32
 FEW_EXCEPTIONS = 0.02  # of the rows of one-hot columns; so few with two classes may be slips
 CLASS_WORDS = {"class", "classes", "category", "label", "labels", "id", "idx", "species", "digit"}
 AMOUNT_WORDS = {"age", "count", "weight", "price", "score", "rating", "year", "height", "length"}
 AMOUNT_WORDS |= {"width", "size", "area", "angle", "amount", "distance", "depth", "temperature"}
-WRITTEN_NUMBER = re.compile(r"[$€£]? ?-?\d[\d.,]* ?[a-z%°€]{0,3}")  # such as $1,200 or 3.5 kg
+UNTELLING_WORDS = {"y", *SPLIT_WORDS}
+WRITTEN_NUMBER = re.compile(r"[$€£]? ?-?\d[\d.,]* ?[a-z%°€+]{0,3}")  # such as $1,200 or 3.5 kg
 
 
 def infer_task(origin: str, heading: str, labels: Sequence[Label]) -> LabelTask:
@@ -43,7 +44,8 @@ def infer_task(origin: str, heading: str, labels: Sequence[Label]) -> LabelTask:
             return task
         raise doubt("regress", "amounts")
     written = [text for text in texts if WRITTEN_NUMBER.fullmatch(text)]
-    if len(written) > max(FEW_CLASSES, 0.9 * len(texts)):
+    fewest = 2 if words(heading) & AMOUNT_WORDS else FEW_CLASSES
+    if len(written) > max(fewest, 0.9 * len(texts)):
         raise doubt("regress", "amounts")
     if (separator := separator_of(texts)) and _has_tags(texts, separator):
         if separator == " " or len(written) == len(texts):
@@ -59,12 +61,13 @@ def _task_of_numbers(distinct: list[float], images: int, heading: set[str]) -> L
     if len(distinct) <= FEW_CLASSES:
         return None if is_amount else "classify"
     filled = len(distinct) / (max(distinct) - min(distinct) + 1)
-    mostly_unique = len(distinct) > images / 10
+    mostly_unique = len(distinct) > max(images / 10, FEW_CODES)
     if heading & CLASS_WORDS and (filled > 0.9 or not mostly_unique):
         return "classify"
     if is_amount or (mostly_unique and filled < 0.5 and not heading & CLASS_WORDS):
         return "regress"
-    return "classify" if filled > 0.9 and min(distinct) in (-1, 0, 1) else None
+    counts_up = filled > 0.9 and min(distinct) in (-1, 0, 1)
+    return "classify" if counts_up and heading <= UNTELLING_WORDS else None
 
 
 def _has_tags(texts: list[str], separator: str) -> bool:
@@ -83,7 +86,7 @@ def as_number(text: str) -> float | None:
         number = float(text)
     except ValueError:
         return None
-    return number if math.isfinite(number) and "_" not in text else None
+    return number if abs(number) < LARGEST_NUMBER and "_" not in text else None
 
 
 def is_list(text: str) -> bool:
@@ -101,7 +104,14 @@ def tags_of(label: str | tuple[str, ...], separator: str | None) -> tuple[str, .
     if not is_list(label):
         tags = label.split(separator) if separator else [label]
     elif quoted := re.findall(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", label):
-        tags = [ast.literal_eval(each) for each in quoted]
+        tags = [_unquoted(each) for each in quoted]
     else:
         tags = label[1:-1].split("," if "," in label else None)
     return tuple(dict.fromkeys(filter(None, map(str.strip, tags))))
+
+
+def _unquoted(text: str) -> str:
+    try:
+        return str(ast.literal_eval(text))
+    except (SyntaxError, ValueError):  # typed by hand, so a backslash is only that
+        return text[1:-1]

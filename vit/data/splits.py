@@ -107,7 +107,17 @@ def _draw_groups(rows: np.ndarray, free: Indices, count: int) -> Indices:
     _, last = np.unique(strata[order][::-1], return_index=True)
     spare = np.delete(order, len(order) - 1 - last)  # every stratum keeps one to train on
     enough = 1 + int(np.searchsorted(sizes[spare].cumsum(), count))
-    return groups[spare[: max(enough, len(np.unique(strata[spare])))]]
+    taken = spare[: max(enough, len(np.unique(strata[spare])))]
+    return _leaving_each_stratum(rows[free], groups[taken])
+
+
+def _leaving_each_stratum(rows: np.ndarray, taken: Indices) -> Indices:
+    """One whose groups all go by rarer strata may have lost them all. It gets the last back."""
+    strata, groups = rows["stratum"], rows["group"]
+    while len(lost := np.setdiff1d(strata, strata[~np.isin(groups, taken)])):
+        has_it = np.isin(taken, groups[strata == lost[0]])
+        taken = np.delete(taken, np.flatnonzero(has_it)[-1])
+    return taken
 
 
 def _in_turn(strata: Indices, sizes: np.ndarray) -> Indices:

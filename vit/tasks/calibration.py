@@ -1,5 +1,7 @@
 """What turns a model's raw outputs into answers that can be taken at their word. No torch."""
 
+import numpy as np
+
 from vit.params import Settings
 
 
@@ -9,3 +11,8 @@ class Calibration(Settings):
     scale: float = 1.0
     shift: tuple[float, ...] = (0.0,)  # for each output, or one for all
     thresholds: tuple[float, ...] = ()  # the probability from which each tag is given
+
+    def then(self, other: "Calibration") -> "Calibration":
+        """Both in one."""
+        shift = other.scale * np.array(self.shift) + other.shift
+        return other.replace(scale=other.scale * self.scale, shift=shift.tolist())

@@ -61,7 +61,7 @@ class Task(ABC):
         """
 
     def calibrate(self, outputs: Tensor, labels: Tensor, weights: Tensor | None) -> Calibration:
-        """From the raw outputs for images that the model has not seen, if its spec asks."""
+        """A correction, from outputs for images that the model has not seen, if its spec asks."""
         raise NotImplementedError
 
     def targets(self, labels: Tensor, calibration: Calibration) -> Tensor:

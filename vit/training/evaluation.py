@@ -47,15 +47,16 @@ def evaluate(job: Job, model: Path, data: DeviceData, exhibits: Path, dtype: tor
 
 
 def _calibrate(job: Job, model: ViT, like: HeldOut) -> Calibration:
-    data = like.data
+    data, start = like.data, job.config_for(like.data.dataset).calibration
     rows = data.dataset.calibration_rows(job.calibration_size)
-    split = replace(like, rows=Rows(rows, data.upload(rows)), calibration=Calibration())
+    split = replace(like, rows=Rows(rows, data.upload(rows)), calibration=start)
     weights = job.image_weights(data.dataset.labels[rows])
-    return load_task(job.task).calibrate(
+    fitted = load_task(job.task).calibrate(
         split.outputs(model).cpu(),
         split.labels.cpu(),
         None if weights is None else torch.from_numpy(weights),
     )
+    return start.then(fitted)
 
 
 def _rewrite(model: Path, weights: Weights, config: ModelConfig) -> None:

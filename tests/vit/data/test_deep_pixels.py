@@ -74,3 +74,16 @@ def test_avif_is_read_upright(root, name):
     Image.fromarray(np.rot90(tall)).save(root / name, "AVIF", exif=exif)
     [pixels] = decode_files([root / name], tall.shape)
     assert np.abs(pixels - tall.astype(int)).mean() < 3
+
+
+def test_a_dark_test_split_stays_dark(root):
+    train, test = GREYS.astype(np.uint16) * 16, GREYS[:2].astype(np.uint16)
+    np.savez(root / "set.npz", x_train=train, y_train=[0, 1] * 6, x_test=test, y_test=[0, 1])
+    data = load(str(root / "set.npz"))
+    assert data.images[data.test].max() == 16
+
+
+def test_a_few_twelve_bit_images_do_not_turn_black(root, class_folders):
+    class_folders()
+    Image.fromarray(GREYS[0, ..., 0].astype(np.uint16) * 16).save(root / "dog/deep.png")
+    assert np.array_equal(load(str(root)).images[-1, ..., 0], GREYS[0, ..., 0])

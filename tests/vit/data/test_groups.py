@@ -142,12 +142,13 @@ def test_files_under_two_labels_are_named(root, class_folders):
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30)), min_size=1, max_size=200))
-def test_a_draw_leaves_a_group_to_train_on(images):
+def test_a_draw_leaves_every_class_to_train_on(images):
     rows = np.zeros(len(images), ROW)
     rows["stratum"], rows["group"] = np.transpose(images)
     rows["content_hash"] = np.arange(len(rows))
     taken = _draw_groups(rows, np.arange(len(rows)), len(rows) // 5)
-    assert len(set(taken)) == len(taken) < len(set(rows["group"]))
+    assert len(set(taken)) == len(taken)
+    assert set(rows["stratum"][~np.isin(rows["group"], taken)]) == set(rows["stratum"])
 
 
 def test_the_images_that_calibrate_are_whole_groups(patients):
@@ -155,3 +156,21 @@ def test_the_images_that_calibrate_are_whole_groups(patients):
     rows = data.calibration_rows(8)
     assert len(rows) == 10 and set(rows) < set(data.val)
     assert set(data.groups[rows]).isdisjoint(data.groups[np.setdiff1d(data.val, rows)])
+
+
+def test_an_id_that_repeats_only_across_tables_is_a_group(root, save):
+    for split in ("train", "test"):
+        rows = [f"{save(f'{split}{n}.png').name},{n % 2},P{n}" for n in range(20)]
+        extra = ",fold" * (split == "train")
+        (root / f"{split}.csv").write_text("\n".join([f"file,label,patient_id{extra}", *rows]))
+    assert load(str(root)).leaks().tolist() == [True] * 20
+
+
+def test_rows_without_an_id_are_searched_for_near_copies(root):
+    images, scenes = photos(*[4] * 50)
+    rows = ["file,label,patient_id"]
+    for n, (image, number) in enumerate(zip(images, scenes, strict=True)):
+        Image.fromarray(image).save(root / f"{n}.png")
+        rows.append(f"{n}.png,{number % 2},{'P' * int(number < 2)}")
+    (root / "labels.csv").write_text("\n".join(rows))
+    assert are_the_same_partition(load(str(root)).groups, np.maximum(scenes, 1))

@@ -114,6 +114,8 @@ def test_a_cameras_names_are_no_classes(save, root):
         ("{label}/{n}.jpg", "{label}/{n}.png"),
         ("{label}/{n}.png", "{label}/{n}_mask.png"),
         ("{label}/images/{n}.png", "{label}/masks/{n}.png"),
+        ("{label}_{n}.jpg", "{label}_{n}.png"),
+        ("images/{label}_{n}.jpg", "masks/{label}_{n}.png"),
     ],
 )
 def test_masks_are_refused_with_the_flag_that_leaves_them_out(root, publish, check, image, mask):

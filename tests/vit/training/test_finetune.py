@@ -60,7 +60,7 @@ def test_fine_tuning_starts_where_the_probe_ended(
 def test_a_trial_stores_what_it_trained_and_the_result_is_whole(
     job_for, probed, digits, backend, tmp_path
 ):
-    job = job_for(tuned_blocks=1, lr=1e-3).replace(probe="probe", epochs=3)
+    job = job_for(tuned_blocks=1, lr=1e-3, label_smoothing=0).replace(probe="probe", epochs=3)
     engine, folder = Engine(digits, backend), tmp_path / "trial"
     *_, tuned = run(engine, job, folder)
     assert tuned["val_loss"] < probed[-1]["val_loss"]

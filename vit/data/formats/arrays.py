@@ -2,9 +2,10 @@
 
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BufferedIOBase
 from typing import IO
 
@@ -52,7 +53,7 @@ def read_arrays(
     if not labelled:
         arrays = [name for name in arrays if name not in labels]
         images, labels = arrays if len(arrays) == 1 else images, []
-    parts, used = [], set()
+    parts, stacks, used = [], [], set()
     for split in (None, *Split):
         x, y = (
             [name for name in names if split_named(name) is split] for names in (images, labels)
@@ -65,7 +66,7 @@ def read_arrays(
         if x and (y or not labelled):
             origin, stack = f"{source.path} ({some(x + y)})", np.asarray(read(x[0]))
             names = _labels(origin, stack, read(y[0])) if y else None
-            pixels = _scaled(origin, _channels_last(origin, stack), source.options.pixel_range)
+            stacks.append(pixels := _channels_last(origin, stack))
             parts.append(
                 Part(
                     origin=origin,
@@ -89,7 +90,7 @@ def read_arrays(
         )
     if unused := [name for name in arrays if name not in used]:
         source.notes.append(f"Left out what is not named as {wanted}: {some(unused)}.")
-    return parts
+    return _on_one_scale(parts, stacks, source.options.pixel_range)
 
 
 def _labels(origin: str, images: np.ndarray, labels: np.ndarray) -> list[Label]:
@@ -121,11 +122,27 @@ def _channels_last(origin: str, images: np.ndarray) -> np.ndarray:
     return layouts[0]
 
 
-def _scaled(origin: str, images: np.ndarray, ranging: Ranging) -> np.ndarray | Scaled:
-    """Deeper images stay as they are, for the decoder to put on one scale with the other splits."""
-    if images.dtype.kind not in "buif":
-        raise InputError(f"{origin}: the images are of type {images.dtype}. Save them as uint8.")
-    low, high = float(images.min(initial=0)), float(images.max(initial=0))
+def _on_one_scale(parts: list[Part], stacks: list[np.ndarray], ranging: Ranging) -> list[Part]:
+    """A dark test split must not pass for one of another scale."""
+    extremes = defaultdict(list)
+    keys = [n if ranging == "type" else images.dtype for n, images in enumerate(stacks)]
+    for key, part, images in zip(keys, parts, stacks, strict=True):
+        if images.dtype.kind not in "buif":
+            raise InputError(
+                f"{part.origin}: the images are of type {images.dtype}. Save them as uint8."
+            )
+        extremes[key] += [images.min(initial=0), images.max(initial=0)]
+    return [
+        replace(part, images=_scaled(part.origin, images, np.array(extremes[key]), ranging))
+        for key, part, images in zip(keys, parts, stacks, strict=True)
+    ]
+
+
+def _scaled(
+    origin: str, images: np.ndarray, extremes: np.ndarray, ranging: Ranging
+) -> np.ndarray | Scaled:
+    """Deeper images stay as they are, for the decoder to scale."""
+    low, high = float(extremes.min()), float(extremes.max())
     if low > -0.001 and high < 1.001:
         scale = 255.0
     # Floats that peak just above 1 are not on a 0-255 scale: they would all come out black.

@@ -14,8 +14,9 @@ USUAL_NAMES = {
     "label": {"label", "labels", "class", "class_name", "category", "target", "tags"},
 }
 ROW_NUMBER = re.compile(r"id|index|unnamed: \d+", re.I)
-GROUPED = "patient|subject|person|participant|individual|animal|case|lesion|specimen|slide|video"
-GROUP_NAME = re.compile(rf"patient|({GROUPED}|group)[ _-]?(id|no|nr|number)", re.I)
+# From the coarsest to the finest
+GROUPED = "patient|subject|person|participant|individual|animal|group|case|lesion|slide|video"
+GROUP_NAME = re.compile(rf"patient|({GROUPED})[ _-]?(id|no|nr|number)", re.I)
 YES, NO = {"1", "True", "true", "TRUE"}, {"0", "False", "false", "FALSE", None}
 
 
@@ -84,9 +85,7 @@ class Columns:
         if asked := self.options.group:
             return asked if asked in fitting and asked != NO_GROUPS else None
         named = [name for name in fitting if name != label and GROUP_NAME.fullmatch(name)]
-        counts = {name: len(set(self.cells(name)) - {None}) for name in named}
-        repeating = [name for name in named if 0 < counts[name] < len(self.cells(name))]
-        return min(repeating, key=counts.__getitem__, default=None)
+        return min(named, key=lambda name: GROUPED.find(name[:4].lower()), default=None)
 
     def groups(self, name: str | None) -> list[str | None] | None:
         return [str(cell) if cell else None for cell in self.cells(name)] if name else None

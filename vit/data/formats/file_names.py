@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from vit.data.files import SUFFIXES
+from vit.data.formats.masks import refuse_masks
 from vit.data.labels import refuse_twins
 from vit.data.source import SPLIT_WORDS, Part, Source, Split, some, split_named, with_training
 
@@ -20,6 +21,7 @@ FEWEST_A_CLASS = 3  # in the median
 def read(source: Source) -> list[Part]:
     """Nothing, unless the names of all training images are of that kind."""
     images = [file for file in source.files if file.suffix.lower() in SUFFIXES]
+    refuse_masks(source.path, images)
     depth, by_split = len(source.path.parts), defaultdict(list)
     splits = with_training({file: split_named(" ".join(file.parts[depth:-1])) for file in images})
     for file, split in splits.items():

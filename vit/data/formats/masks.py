@@ -20,10 +20,11 @@ MOST_LEVELS, FLAT = 4, 0.9  # a mask has that share of its pixels at so few grey
 
 
 def refuse_masks(root: Path, images: Sequence[Path]) -> None:
+    # Folders such as cat/images and cat/masks count as one.
+    has_folders = any(IN_FOLDER.fullmatch(folder.name) for folder in {f.parent for f in images})
     namesakes = defaultdict(list)
     for file in images:
-        # Folders such as cat/images and cat/masks count as one.
-        home = file.parent.parent if len(file.parts) > len(root.parts) + 2 else file.parent
+        home = file.parent.parent if has_folders else file.parent
         namesakes[home, IN_NAME.sub("", file.stem)].append(file)
     sets = [files for files in namesakes.values() if len(files) > 1]
     checked = sets[:: -(-len(sets) // CHECKED_PAIRS) or 1]

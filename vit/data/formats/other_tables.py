@@ -32,11 +32,11 @@ def find(source: Source) -> list[Path]:
     training = [file for file in headings if table.split_of(source, file) is Split.TRAIN]
     if len(training) != 1:
         return list(headings)
-    # A test table that lacks a column of the training table lacks the labels.
+    labels = _label_headings(source, headings[training[0]])  # which a test table may lack
     chosen = [
         file
         for file, names in headings.items()
-        if table.split_of(source, file) is not None and names >= headings[training[0]]
+        if table.split_of(source, file) is not None and names >= labels
     ]
     if others := [file.name for file in headings if file not in chosen]:
         source.notes.append(f"Left out tables that add no labels to a split: {some(others)}.")
@@ -63,6 +63,11 @@ def refuse_rival(source: Source, by_folder: list[Part]) -> None:
             f"The labels in {file} differ from the images' folders. Point --data at that table, or "
             f"give --exclude {shlex.quote(file.name)} to take the folders for the classes."
         )
+
+
+def _label_headings(source: Source, headings: set[str]) -> set[str]:
+    asked = headings.intersection((source.options.label_column or "").split(","))
+    return asked or {name for name in headings if name.lower() in USUAL_NAMES["label"]} or headings
 
 
 def _other_headings(source: Source, file: Path) -> set[str]:

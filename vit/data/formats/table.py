@@ -93,7 +93,7 @@ def _listing_by_row(table: Path, cells: dict[str, list[str]], files: ListedFiles
 def _tries_to_name_files(column: list[str]) -> bool:
     """Such a table goes by names that are misspelt, and its rows may be in any order."""
     numbers = {int(match[0]) for cell in column if (match := re.search(r"\d{1,9}", cell))}
-    is_id = len(numbers) == len(column) and max(numbers) <= len(column)
+    is_id = len(numbers) == len(column) and (max(numbers) <= len(column) or column[0][0].isalpha())
     return is_id or Path(column[0]).suffix.lower() in SUFFIXES
 
 

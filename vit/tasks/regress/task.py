@@ -32,6 +32,10 @@ class Regress(Task):
     def score_images(self, model: ViT, split: HeldOut) -> Tensors:
         return {"mae": _errors(split.outputs(model), split.labels)}
 
+    def calibrate(self, outputs: Tensor, labels: Tensor, weights: Tensor | None) -> Calibration:
+        """A short fine-tuning can leave all answers too high or too low."""
+        return Calibration(shift=(float((labels - outputs[:, 0]).median()),))
+
     def evaluate(self, model: ViT, split: HeldOut) -> tuple[Scores, Tensors]:
         outputs, labels = split.outputs(model), split.labels
         errors = _errors(outputs, labels)
