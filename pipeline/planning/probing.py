@@ -102,8 +102,11 @@ def seconds_a_flop(plan: Plan, probe: Trial) -> float:
     return probe.latest.seconds / probe.latest.images / plan.cost(probe.job.params).flops
 
 
-def has_time_to_scout(plan: Plan, budget: Budget, order: ProbeOrder, speed: float) -> bool:
-    """`speed` is in seconds a FLOP. A smaller model's errs on the slow side."""
+def has_time_to_scout(plan: Plan, budget: Budget, order: ProbeOrder, done: list[Trial]) -> bool:
+    """The first always runs, since a result needs one."""
+    if not done:
+        return True
+    speed = seconds_a_flop(plan, done[-1])  # a smaller model's errs on the slow side
     seconds = (order.images + _scored(plan)) * cell_of(plan, order).flops * speed
     return seconds < SCOUT_SHARE * budget.left
 

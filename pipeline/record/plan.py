@@ -26,6 +26,7 @@ from vit.tasks.spec import Objective, TaskSpec
 from vit.training.job import Job
 
 FORMAT = 2
+FLOAT32_SLOWNESS = 3  # beside bf16, on a CPU
 
 
 class DataFacts(Settings):
@@ -135,8 +136,9 @@ class Plan(Settings):
 
     @property
     def evaluation_size(self) -> int:
-        """Images that the result is run on, to calibrate and to test it."""
-        return self.calibration_size + self.data.test
+        """Images that the result is run on, to calibrate and to test it, at its usual speed."""
+        slowness = FLOAT32_SLOWNESS if self.cpu_bf16 and self.task.needs_float32 else 1
+        return slowness * (self.calibration_size + self.data.test)
 
     @property
     def shown_metrics(self) -> list[Metric]:

@@ -95,9 +95,8 @@ class ProbeQueue(TrialQueue):
         if not (decision := session.budget.settled_probing()):
             scouts: list[Trial] = []
             for order in probing.scouts(plan):
-                speed = probing.seconds_a_flop(plan, scouts[-1]) if scouts else 0
                 if self.find(order) or probing.has_time_to_scout(
-                    plan, session.budget, order, speed
+                    plan, session.budget, order, scouts
                 ):
                     yield order
                     scouts += filter(None, [self.find(order)])

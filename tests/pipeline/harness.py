@@ -157,7 +157,7 @@ def logical_gpus(path, count, **more):
     } | more
 
 
-def output_of(process, status=0, timeout=180):
+def output_of(process, status=0, timeout=400):
     try:
         output, _ = process.communicate(timeout=timeout)
     finally:

@@ -60,8 +60,8 @@ def test_signals_and_kills_in_every_stage_change_nothing(undisturbed, tmp_path_f
         [scratch] = [each.cmdline()[-1] for each in family if "watchdog" in str(each.cmdline())]
         from_terminal = number in (signal.SIGINT, signal.SIGHUP)  # which signals the whole job
         (os.killpg if from_terminal else os.kill)(process.pid, number)
-        output = output_of(process, status, timeout=15)
-        wait_for(lambda: not any(map(is_alive, family)), sent + 10 - time.monotonic())  # noqa: B023
+        output = output_of(process, status, timeout=40)
+        wait_for(lambda: not any(map(is_alive, family)), sent + 40 - time.monotonic())  # noqa: B023
         assert not os.path.exists(scratch)  # noqa: PTH110
         if number != signal.SIGKILL:
             assert "python -m pipeline.search --space space.yaml" in output

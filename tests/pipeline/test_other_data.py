@@ -53,7 +53,7 @@ def test_saved_weights_keep_their_normalisation(finished, digits, tmp_path):
     )
     shop = Workshop(tmp_path, "lr: 1e-9\n")
     flags = ["--init", finished.out, "--data", "skewed.npz", "--epochs", 1, "--out", "out"]
-    shop.run("space.yaml", *flags, command="train")
+    shop.run("space.yaml", *flags, "--group", "none", command="train")
     old, new = (ModelConfig.read(each.out / "best/model.safetensors") for each in (finished, shop))
     assert (new.mean, new.std) == (old.mean, old.std)
     assert shop.summary["best"]["test_acc"] == finished.summary["best"]["test_acc"]

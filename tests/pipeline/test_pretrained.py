@@ -9,7 +9,15 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from tests.pipeline.harness import Workshop, arrows, descendants, is_alive, output_of, wait_for
+from tests.pipeline.harness import (
+    STORED,
+    Workshop,
+    arrows,
+    descendants,
+    is_alive,
+    output_of,
+    wait_for,
+)
 from tests.pipeline.test_faults import weights
 from tests.pipeline.test_report import chromium, show
 from vit.data import load
@@ -101,7 +109,7 @@ def test_kills_in_every_stage_change_nothing(tuned, tiny_backbone, tmp_path):
 def test_a_short_time_gives_a_probe_and_more_time_fine_tunes_it(tiny_backbone, tmp_path):
     shop = workshop(tmp_path, tiny_backbone)
     flags = [*FLAGS, "--data", arrows(tmp_path / "photos"), "--max-params", "30k"]
-    assert "dropping was not tested. Trials take a --time of" in shop.run(*flags, "--time", "5s")
+    assert "dropping was not tested. Trials take a --time of" in shop.run(*flags, "--time", "1s")
     probes = shop.trials("probe")
     assert {row["stage"] for row in shop.audit()} == {"probe", "final"}
     assert shop.summary["best"]["test_acc"] == 1
@@ -119,4 +127,5 @@ def test_a_short_time_gives_a_probe_and_more_time_fine_tunes_it(tiny_backbone, t
 def test_a_search_is_a_backbone_for_other_images_but_not_for_its_own(tuned, tmp_path):
     shop, flags = Workshop(tmp_path), ["--space", "default", "--backbone", tuned.out, "--dry-run"]
     assert f"Backbone {tuned.out}" in shop.run(*flags, "--data", "lines")
-    assert "has trained on these validation images" in shop.run(*flags, status=2)
+    refitted = ["--backbone", STORED / "format_1/out"]
+    assert "has trained on these validation images" in shop.run(*flags, *refitted, status=2)

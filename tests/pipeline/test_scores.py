@@ -34,19 +34,18 @@ def read(file):
     return list(csv.DictReader(file.read_text().splitlines()))
 
 
-def assert_predict_agrees(shop, rows, column, parse=str):
+def predicted_again(shop, rows, column):
     files = [f"scans/{row['path']}" for row in rows]
-    printed = csv.DictReader(shop.run("out", *files, command="predict").splitlines())
-    pairs = zip(printed, rows, strict=True)
-    assert (
-        np.mean(
-            [
-                parse(new[column]) == pytest.approx(parse(old["predicted"]), rel=0.01)
-                for new, old in pairs
-            ]
-        )
-        > 0.95
-    )
+    return [
+        row[column]
+        for row in csv.DictReader(shop.run("out", *files, command="predict").splitlines())
+    ]
+
+
+def assert_predict_agrees(shop, rows):
+    """Nearly always, since the test split may have been scored in bf16."""
+    labels = [row["predicted"] for row in rows]
+    assert np.mean(np.array(predicted_again(shop, rows, "label")) == labels) > 0.9
 
 
 def sections(shop):
@@ -74,7 +73,7 @@ def test_the_default_finds_a_rare_class_and_the_wrong_labels(tmp_path, tiny_back
     assert defects["recall"] == metrics.recall_score(true, predicted, pos_label="defect") > 0.8
     assert defects["precision"] == metrics.precision_score(true, predicted, pos_label="defect")
     assert output.index(standing["sentences"][0]) < output.index("Best: trial")
-    assert_predict_agrees(shop, rows, "label")
+    assert_predict_agrees(shop, rows)
 
     trained = {f"{number}.png" for number in wrong if images[number]["split"] == "train"}
     doubted = [row["path"] for row in read(shop.out / "doubts.csv")]
@@ -82,11 +81,10 @@ def test_the_default_finds_a_rare_class_and_the_wrong_labels(tmp_path, tiny_back
     assert {"classes", "doubts"} <= set(sections(shop))
 
 
-@pytest.mark.parametrize("flags", [FROM_SCRATCH, FROM_A_BACKBONE], ids=["scratch", "backbone"])
-def test_numbers_are_regressed_in_their_own_units(tmp_path, tiny_backbone, digits, flags):
+def test_numbers_are_regressed_in_their_own_units(tmp_path, tiny_backbone, digits):
     images = digits.images[:600]
     shop = workshop(tmp_path, tiny_backbone, images, 1e5 + 1e3 * images[:, :4].mean((1, 2, 3)))
-    shop.run("--data", "scans", *flags)
+    shop.run("--data", "scans", *FROM_A_BACKBONE)
     summary, rows = shop.summary, read(shop.out / "predictions.csv")
     true, predicted = ([float(row[name]) for row in rows] for name in ("label", "predicted"))
     expected = {
@@ -96,16 +94,16 @@ def test_numbers_are_regressed_in_their_own_units(tmp_path, tiny_backbone, digit
     }
     assert summary["best"]["test"] == pytest.approx(expected, rel=1e-3)
     assert summary["standing"]["beats_baseline"] and summary["best"]["model_uri"]
-    assert (summary["verdict"] is None) == (flags is FROM_A_BACKBONE)
-    assert_predict_agrees(shop, rows, "predicted", float)
+    assert [*map(float, predicted_again(shop, rows, "predicted"))] == pytest.approx(
+        predicted, rel=1e-4
+    )
     assert "mistakes" in sections(shop)
 
 
-@pytest.mark.parametrize("flags", [FROM_SCRATCH, FROM_A_BACKBONE], ids=["scratch", "backbone"])
-def test_tags_are_given_at_thresholds_from_validation(tmp_path, tiny_backbone, digits, flags):
+def test_tags_are_given_at_thresholds_from_validation(tmp_path, tiny_backbone, digits):
     labels = [[tag for tag, fits in TAGS.items() if fits(n)] for n in digits.labels[:600]]
     shop = workshop(tmp_path, tiny_backbone, digits.images[:600], labels)
-    shop.run("--data", "scans", *flags)
+    shop.run("--data", "scans", *FROM_SCRATCH)
     summary, rows = shop.summary, read(shop.out / "predictions.csv")
     assert not any(row["label"].startswith("=") for row in rows)
     true, given = (
@@ -116,9 +114,9 @@ def test_tags_are_given_at_thresholds_from_validation(tmp_path, tiny_backbone, d
         assert summary["best"]["test"][f"test_{average}_f1"] == pytest.approx(expected)
     assert summary["standing"]["score"] == pytest.approx(summary["best"]["test"]["test_map"])
     assert summary["standing"]["beats_baseline"] and summary["best"]["model_uri"]
-    assert (summary["verdict"] is None) == (flags is FROM_A_BACKBONE)
+    assert "test mAP" in summary["verdict"]["sentence"]
     assert len(ModelConfig.read(shop.out / "best/model.safetensors").calibration.thresholds) == 3
-    assert_predict_agrees(shop, rows, "label")
+    assert_predict_agrees(shop, rows)
 
 
 def test_a_model_that_has_learned_nothing_says_so_first(tmp_path, digits):

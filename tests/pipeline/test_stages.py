@@ -50,7 +50,7 @@ def rerun(digits, tmp_path):
         )
         stopwatch, display = Stopwatch(budget, time.monotonic(), journal), Display()
         display.follow(plan, journal, lambda: seconds)
-        executor = Idle(plan.epochs * 1438 / FINAL)
+        executor = Idle(plan.epochs * plan.refit_size / FINAL)
         return Session(plan, Folder(tmp_path), journal, executor, stopwatch, display)
 
     return session

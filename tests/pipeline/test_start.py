@@ -25,7 +25,7 @@ def test_images_are_known_by_content_in_another_format_under_other_classes(
 ):
     labels = np.array(["even", "odd"])[digits.labels % 2]
     np.savez(tmp_path / "parity.npz", x=digits.images, y=labels)
-    data = load(str(tmp_path / "parity.npz"), image_size=12)
+    data = load(str(tmp_path / "parity.npz"), image_size=12, group="none")
     start = StartingModel.of([final_model], data)
     fair = start.without_seen(data)
     assert start.has_seen_validation(data)

@@ -56,7 +56,10 @@ def test_the_link_lands_on_a_sorted_leaderboard_and_compare_opens_on_the_objecti
 
         page.goto(link.partition("#")[0] + to_report)
         report = page.frame_locator("iframe")
-        assert report.locator(".sentence").inner_text() == finished.summary["verdict"]["sentence"]
+        assert (
+            report.locator("#verdict .sentence").inner_text()
+            == finished.summary["verdict"]["sentence"]
+        )
         report.locator("#curves").scroll_into_view_if_needed()
         report.locator(".plot-container").first.wait_for(state="attached")
         assert {urlsplit(url).hostname for url in page.asked} == {"127.0.0.1"}

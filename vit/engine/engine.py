@@ -24,6 +24,7 @@ from vit.engine.protocol import EVALUATION_FILE, Assignment, DeviceInfo, OutOfMe
 from vit.engine.run import Run
 from vit.memory import keep_freed_memory
 from vit.model_config import MODEL_FILE
+from vit.tasks import load_spec
 from vit.tasks.metric import Scores
 from vit.training.backend import Backend
 from vit.training.evaluation import evaluate, make_whole
@@ -141,7 +142,8 @@ class Engine:
         if job.backbone and assignment.home:
             make_whole(folder / MODEL_FILE, assignment.home / job.backbone.file)
         # In float32, as it will predict, unless that would take a CPU three times as long.
-        dtype = torch.float32 if self.backend.is_gpu else self.backend.for_job(job).dtype
+        is_exact = self.backend.is_gpu or load_spec(job.task).needs_float32
+        dtype = torch.float32 if is_exact else self.backend.for_job(job).dtype
         with _memory_errors():
             return evaluate(job, folder / MODEL_FILE, self.data, folder / EVALUATION_FILE, dtype)
 

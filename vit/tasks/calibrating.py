@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,20 +22,21 @@ def fit_calibration(
     `total_loss` is the negative log-likelihood of logits on the host. A `shift_spread` of 0 fits a
     temperature alone.
     """
+    from scipy.optimize import minimize  # late: a model that only predicts has no SciPy
+
     logits = logits.to("cpu", torch.float64)
-    # The scale's logarithm, and each shift in units of its spread
-    values = logits.new_zeros(1 + logits.shape[1]).requires_grad_()
-    optimiser = torch.optim.LBFGS([values], max_iter=100, line_search_fn="strong_wolfe")
 
-    def objective() -> Tensor:
-        optimiser.zero_grad()
+    @torch.enable_grad()
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        """`point` is the scale's logarithm, and each shift in units of its spread."""
+        values = torch.tensor(point, requires_grad=True)
         loss = total_loss(values[0].exp() * logits + shift_spread * values[1:])
-        (loss := loss + values.square().sum() / 2).backward()
-        return loss.detach()
+        loss = loss + values.square().sum() / 2
+        return loss.item(), torch.autograd.grad(loss, values)[0].numpy()
 
-    optimiser.step(objective)
-    log_scale, shift = values.detach().tensor_split([1])
+    best = minimize(loss_and_gradient, np.zeros(1 + logits.shape[1]), jac=True, method="L-BFGS-B").x
+    log_scale, shift = best[0], best[1:]
     return Calibration(
-        scale=float(log_scale.exp()),
+        scale=np.exp(log_scale),
         shift=(shift_spread * shift).tolist() if shift_spread else (0.0,),
     )

@@ -54,6 +54,7 @@ class Paired(NamedTuple):
 class TaskSpec(ABC):
     reads: ClassVar[LabelTask]  # the form of its labels
     is_calibrated: ClassVar[bool] = False  # on validation images that the final model leaves alone
+    needs_float32: ClassVar[bool] = False  # to be scored, since bf16 would move its answers
     objectives: ClassVar[Mapping[str, Objective]]  # by --objective; one is `clean`
     measures: ClassVar[Mapping[str, Metric]]  # scores of one test image, which a verdict compares
     validation_loss: ClassVar[str] = "val_loss"  # the score that shows a model to have diverged

@@ -17,7 +17,7 @@ MOST_POINTS = 2_000  # in the report's chart
 
 class RegressSpec(TaskSpec):
     reads = "regress"
-    is_calibrated = True
+    is_calibrated = needs_float32 = True
     objectives: ClassVar = {
         "clean": Objective(VAL_MAE, "mae", TEST_MAE, "always answering the median")
     }
