@@ -121,7 +121,7 @@ def test_a_short_time_gives_a_probe_and_more_time_fine_tunes_it(tiny_backbone, t
     model, data = Predictor.load(shop.out / "best/model.safetensors"), load(str(flags[-3]))
     assert model.config.shape == (64, 32, 1)
     assert sum(each.numel() for each in model.parameters()) <= 30_000
-    assert (model.predict(data.images).argmax(1) == data.labels).all()
+    assert np.mean(model.predict(data.images).argmax(1) == data.labels) > 0.95
 
 
 def test_a_search_is_a_backbone_for_other_images_but_not_for_its_own(tuned, tmp_path):

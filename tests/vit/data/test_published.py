@@ -157,7 +157,7 @@ def test_rows_without_names_go_by_number_and_keep_their_images_together(root, sa
         for room in ("front", "kitchen"):
             save(f"houses/{house}_{room}.png")
     (root / "houses/info.txt").write_text("".join(f"4 4 {9_700 * n}\n" for n in range(1, 31)))
-    with pytest.raises(InputError, match=r"--label-column.*3 begins with '9700'"):
+    with pytest.raises(InputError, match=r"--label-column.*3 holds '97000'"):
         load(str(root))
     data = load(str(root), label_column="3")
     assert data.labels.tolist() == [9_700 * int(re.findall(r"\d+", n)[0]) for n in data.names]

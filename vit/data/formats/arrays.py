@@ -124,7 +124,7 @@ def _channels_last(origin: str, images: np.ndarray) -> np.ndarray:
 
 def _on_one_scale(parts: list[Part], stacks: list[np.ndarray], ranging: Ranging) -> list[Part]:
     """A dark test split must not pass for one of another scale."""
-    extremes = defaultdict(list)
+    extremes: dict[object, list[np.generic]] = defaultdict(list)
     keys = [n if ranging == "type" else images.dtype for n, images in enumerate(stacks)]
     for key, part, images in zip(keys, parts, stacks, strict=True):
         if images.dtype.kind not in "buif":

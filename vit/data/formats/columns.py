@@ -52,7 +52,7 @@ class Columns:
             raise InputError(f"{self.origin} has no column of {role}s among {listed}. Add one.")
         mend = f"Name the column with {flag}."
         if role == "label":
-            examples = (f"{name} begins with {self.cells(name)[0]!r}" for name in candidates)
+            examples = (f"{name} holds {self.cells(name)[0]!r}" for name in candidates)
             mend += (
                 f" ({some(examples, '; ', most=8)}.) If it holds numbers, also give "
                 "--task classify or --task regress. For columns of 0 and 1, name them all, with "
