@@ -27,7 +27,7 @@ def dry_run(path, environment, *flags, **how):
     [
         ([], 2),
         (["--max-params", "20k"], 2),
-        (["--max-params", "6k"], 0),
+        (["--max-params", "8.5k"], 0),
         (["--image-size", 8], 0),
         (["--task", "denoise"], 0),
         (["--space", "scratch"], 0),
@@ -40,7 +40,7 @@ def dry_run(path, environment, *flags, **how):
 def test_what_starts_from_a_backbone(cached, tmp_path, flags, backbones):
     output = dry_run(tmp_path, cached, *flags)
     assert output.count("M weights, licence Apache-2.0") == backbones
-    assert ("No backbone is within --max-params" in output) == ("6k" in flags)
+    assert ("No backbone is within --max-params" in output) == ("8.5k" in flags)
 
 
 def test_without_a_network_the_default_is_from_scratch_and_the_result_says_so(tmp_path):

@@ -153,10 +153,10 @@ def test_pandas_index_is_no_label_and_null_features_are_none(root, class_folders
 
 
 def test_rows_without_names_go_by_number_and_keep_their_images_together(root, save):
-    for house in range(1, 31):
+    for house in range(1, 61):
         for room in ("front", "kitchen"):
             save(f"houses/{house}_{room}.png")
-    (root / "houses/info.txt").write_text("".join(f"4 4 {9_700 * n}\n" for n in range(1, 31)))
+    (root / "houses/info.txt").write_text("".join(f"4 4 {9_700 * n}\n" for n in range(1, 61)))
     with pytest.raises(InputError, match=r"--label-column.*3 holds '97000'"):
         load(str(root))
     data = load(str(root), label_column="3")

@@ -12,7 +12,7 @@ from vit.engine.engine import Engine
 from vit.engine.protocol import SCORES_FILE, Assignment
 from vit.stress_sets import STRESS_SETS
 from vit.tasks.classify.mistakes import MOST_CLASSES, confusion
-from vit.tasks.classify.task import TASK, balanced_accuracy, calibration_error
+from vit.tasks.classify.task import TASK, calibration_error, mean_of_classes
 from vit.tasks.task import Wanted
 from vit.training.backend import Backend
 from vit.training.job import Job
@@ -48,12 +48,15 @@ def test_calibration_error_and_balanced_accuracy():
     assert calibration_error(confidence, hits) == 0.25
     labels, predictions = torch.tensor([0, 0, 0, 2, 2]), torch.tensor([0, 0, 2, 2, 0])
     expected = balanced_accuracy_score(labels, predictions)
-    assert balanced_accuracy((labels == predictions).double(), labels, 4) == pytest.approx(expected)
+    assert mean_of_classes((labels == predictions).double(), labels, 4) == pytest.approx(expected)
 
 
 def test_a_constant_prediction_scores_its_share_of_a_long_tailed_sample(digits, small):
     labels = np.concatenate([np.arange(200), np.zeros(1000, int)])  # as a split begins: one of each
-    data = replace(digits, labels=labels, classes=class_names(200), val=np.arange(1200))
+    rows = np.arange(1200)
+    data = replace(
+        digits, labels=labels, strata=labels, classes=class_names(200), train=rows, val=rows
+    )
     job = Job(params=small, epochs=1, task="classify", eval_size=300, sampling="proportional")
     cpu = Backend.best(False)
     split = Trainer(job, DeviceData(data, cpu.device), cpu).held_out("val")
