@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pipeline.planning.budget import CLOSING_SECONDS, STAGE_SECONDS, Budget
 from pipeline.planning.devices import Devices
-from pipeline.planning.finetune import FEWEST_TRIAL_IMAGES, USUAL_TOKENS, usual_final_passes
+from pipeline.planning.finetune import USUAL_TOKENS, usual_final_passes
 from pipeline.record.ledger import ProbeDecision, ProbeOrder
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
@@ -22,6 +22,7 @@ PROBE_SHARE = 0.2  # for each probe, when fine-tuning follows
 SOLE_PROBE_SHARE = 0.9
 AMPLE = 2  # times its least time, that fine-tuning should have before it takes finer patches
 LEAST_FINAL_IMAGES = 4_000  # or one pass; less would gain too little over the probe
+LEAST_SOLE_IMAGES = 2_000  # for one fine-tuning with no trials before it
 TRAINING_PASSES = 3.5  # what training on an image costs, in forward passes
 TRIAL_SURVIVAL = 0.7  # the share of the trials' epochs that is run
 UNTIMED_SECONDS = 300  # as if, since without --time there are many more trials
@@ -164,7 +165,7 @@ def closing_seconds(plan: Plan, probe: Trial) -> float:
 
 def has_time_to_tune_once(plan: Plan, budget: Budget, probe: Trial, params: Params) -> bool:
     """After the probes, in a search that has no time for trials."""
-    flops = FEWEST_TRIAL_IMAGES * plan.cost(params).train_flops * TRAINING_PASSES / 3
+    flops = LEAST_SOLE_IMAGES * plan.cost(params).train_flops * TRAINING_PASSES / 3
     fits = flops * seconds_a_flop(plan, probe) < _sole_tuning_seconds(plan, budget, probe, epochs=1)
     return fits and budget.limits.final_epochs != 0
 
@@ -182,7 +183,8 @@ def sole_tuning_length(
 
 def _sole_tuning_seconds(plan: Plan, budget: Budget, probe: Trial, epochs: int) -> float:
     scoring = (epochs + 1) * _scored(plan) * probe.latest.seconds / probe.latest.images
-    return budget.left - FINISHING_SECONDS - closing_seconds(plan, probe) - scoring
+    starts = 2 * STAGE_SECONDS  # to time it and to train it
+    return budget.left - FINISHING_SECONDS - starts - closing_seconds(plan, probe) - scoring
 
 
 def refit_images(plan: Plan, budget: Budget, probe: Trial) -> int:

@@ -128,9 +128,9 @@ def test_under_a_time_a_trial_that_removes_tokens_gets_more_images():
     assert plan_of(time=600, equal="epochs").equal == "epochs"
 
 
-@pytest.mark.parametrize(("seconds", "epochs"), [(30, 0), (70, 1), (150, 2)])
+@pytest.mark.parametrize(("seconds", "epochs"), [(30, 0), (100, 1), (150, 2)])
 def test_time_that_is_too_short_for_trials_goes_to_one_fine_tuning(seconds, epochs):
-    plan, speed = plan_of(), 40
+    plan, speed = plan_of(), 30
     probe, left = probed(plan, probing.scouts(plan)[-1]), budget(seconds)
     fits = probing.has_time_to_tune_once(plan, left, probe, probe.params.replace(tuned_blocks=12))
     assert fits == bool(epochs)
