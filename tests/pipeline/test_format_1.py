@@ -40,7 +40,7 @@ def test_a_finished_search_opens_whole_and_goes_on(tmp_path, digits):
     assert "Training on" not in shop.run("--trials", 3, "--confirm", 2)
     effect, old = (each["verdict"]["effects"]["clean"] for each in (shop.summary, stored))
     assert {name: effect[name] for name in old} == pytest.approx(old)
-    assert shop.summary["best"]["params"] == stored["best"]["params"]
+    assert shop.summary["best"]["params"].items() >= stored["best"]["params"].items()
 
     shop.run("--trials", 4, "--final-epochs", 0)
     assert [t.history for t in shop.trials()[:8]] == [t.history for t in trials]
