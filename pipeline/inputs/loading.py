@@ -134,14 +134,15 @@ def _read(
         raise InputError(f"--task {options.task} cannot start from a backbone.")
     named = {} if init else open_sources(request, stored, say)
     plan = stored.plan if stored else None
-    pixel_range = own_model(init).config.pixel_range if init else None
+    saved = own_model(init) if init else None
+    pixel_range = saved.config.pixel_range if saved else None
     data = load_data(options, regime.is_pretrained, plan, pixel_range)
     request = inherit(request, data) if inherit else request
 
     backbones = {name: source.backbone(data.shape) for name, source in named.items()}
     sources = {backbones[name]: source for name, source in named.items()}
-    first = own_model(init).backbone(data.shape, is_init=True) if init else None
-    sources |= {first: own_model(init)} if first and init else {}
+    first = saved.backbone(data.shape, is_init=True) if saved else None
+    sources |= {first: saved} if first and saved else {}
     own = [source.file for source in sources.values() if source.converted is None]
     start = StartingModel.of(own, data) if own else None
     if start and (not stored or stored.plan.leaves_out_seen):
