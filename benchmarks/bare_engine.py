@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 
+from benchmarks import dinov2
 from vit.data import Dataset
 from vit.device_data import DeviceData
 from vit.engine.lanes import CudaLane, Lane
@@ -36,11 +37,13 @@ def noise_images(side: int, count: int) -> Dataset:
 
 def steady_speed(job: Job, data: DeviceData, backend: Backend, lanes: int, seconds: float) -> float:
     """Images a second of `lanes` copies of `job` together, once all are warm."""
-    runs = []
+    runs, home = [], None
+    if job.params.backbone == dinov2.NAME:
+        job, home = dinov2.starting(job, data.dataset.shape[0])
     for _ in range(lanes):
         lane = CudaLane() if backend.is_gpu else Lane()
         with lane.active():
-            runs.append(Run(Trainer(job, data, backend), lane, None))
+            runs.append(Run(Trainer(job, data, backend.for_job(job), home), lane, None))
 
     async def stretch(length: float) -> tuple[int, float]:
         await asyncio.gather(*(run.advance(job.epochs, length) for run in runs))

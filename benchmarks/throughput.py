@@ -1,6 +1,6 @@
 """Images a second on one GPU: our lanes beside compiled timm, with the same model and optimiser.
 
-python -m benchmarks.throughput [--seconds 2] [--shapes table others] [--brief]
+python -m benchmarks.throughput [--seconds 2] [--shapes table others dinov2] [--brief]
 """
 
 import argparse
@@ -17,7 +17,7 @@ from statistics import geometric_mean
 
 import torch
 
-from benchmarks import timm_peer
+from benchmarks import dinov2, timm_peer
 from benchmarks.bare_engine import noise_images, steady_speed
 from benchmarks.reporting import print_table
 from search_spaces import read_space
@@ -58,6 +58,17 @@ def other_cases() -> list[Case]:
     uncapped = COMMON | {"max_drop": 1.0, "min_keep": 1}
     drawn = [(32, Params.model_validate(next(draws) | uncapped)) for _ in range(3)]
     return [*drawn, case(64, 192, 6, 3, 8, 256), case(224, 384, 6, 6, 16, 128)]
+
+
+def dinov2_cases() -> list[Case]:
+    """Fine-tuning at 64 and at 256 tokens."""
+    return [(side, dinov2.params().replace(augment="crop", flip=True)) for side in (112, 224)]
+
+
+def our_variants(params: Params) -> list[Params]:
+    """Each is set against the same peer. Fine-tuning often wins with half of its tokens removed."""
+    halved = params.replace(drop_type="remove", drop_prob=0.5)
+    return [params, halved] if params.backbone == dinov2.NAME else [params]
 
 
 def image_count(side: int, params: Params) -> int:
@@ -141,12 +152,14 @@ def compare(cases: list[Case], seconds: float) -> None:
         for mode in MODES:
             with peers([(one, mode)] * PROCESSES) as pipes:
                 theirs += [peer_speed(pipes[:1], seconds), peer_speed(pipes, seconds)]
-        lanes, ours = our_speed(*one, seconds)
-        gc.collect()
-        torch.cuda.empty_cache()
-        ratios.append(ours / max(theirs))
-        speeds = [f"{speed / 1000:.1f}" for speed in (*theirs, ours)]
-        rows.append([describe(*one), *speeds, lanes, f"{ratios[-1]:.2f}"])
+        side, params = one
+        for variant in our_variants(params):
+            lanes, ours = our_speed(side, variant, seconds)
+            gc.collect()
+            torch.cuda.empty_cache()
+            ratios.append(ours / max(theirs))
+            speeds = [f"{speed / 1000:.1f}" for speed in (*theirs, ours)]
+            rows.append([describe(side, variant), *speeds, lanes, f"{ratios[-1]:.2f}"])
     columns = [f"{name} x {count}" for name in MODES.values() for count in (1, PROCESSES)]
     header = ["px: dim, depth, heads, patch, batch", *columns, "ours", "lanes", "ratio to the best"]
     print_table(header, rows)
@@ -172,7 +185,7 @@ def describe(side: int, params: Params) -> str:
 
 
 if __name__ == "__main__":
-    groups = {"table": table_cases, "others": other_cases}
+    groups = {"table": table_cases, "others": other_cases, "dinov2": dinov2_cases}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--shapes", nargs="+", choices=groups, default=list(groups))

@@ -5,12 +5,15 @@ import torch.nn.functional as F
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
+from benchmarks import dinov2
 from vit.params import Params
 from vit.shapes import Shape
 
 
 def build(params: Params, shape: Shape, classes: int) -> nn.Module:
     """timm drops tokens only by removing them."""
+    if params.backbone == dinov2.NAME:
+        return dinov2.in_timm(shape[0], classes)
     return VisionTransformer(
         img_size=shape[:2],
         in_chans=shape[2],

@@ -103,6 +103,11 @@ class ProbeRun:
             write_whole(self.folder / FEATURES_FILE, content)
             self._saved, self._saved_at = self._done, time.monotonic()
 
+    @torch.no_grad()
+    def features_of(self, part: slice) -> Tensor:
+        """(images, depth, features) for that part of the pass, on the host."""
+        return self._model.features_by_depth(self._inputs(part)).to("cpu", torch.float16)
+
     @cached_property
     def _model(self) -> ViT:
         assert self.job.backbone and self.home
@@ -115,20 +120,18 @@ class ProbeRun:
         model = model.to(backend.dtype).eval()
         if backend.is_gpu:  # the time to compile its kernels must not pass for its speed
             with torch.no_grad():
-                self._features_of(model, slice(self.batch_size))
+                model.features_by_depth(self._inputs(slice(self.batch_size))).cpu()
         return model
 
-    @torch.no_grad()
     def _read_batch(self) -> None:
-        model, began = self._model, time.monotonic()
-        features = self._features_of(model, slice(self._done, self._done + self.batch_size))
+        _, began = self._model, time.monotonic()  # loading it is not part of its speed
+        features = self.features_of(slice(self._done, self._done + self.batch_size))
         self._features.append(features)
         self._done += len(features)
         self._seconds += time.monotonic() - began
 
-    def _features_of(self, model: ViT, part: slice) -> Tensor:
-        images = self.normalise(as_pixels(self.data.gather(self.rows, part)))
-        return model.features_by_depth(images).to("cpu", torch.float16)
+    def _inputs(self, part: slice) -> Tensor:
+        return self.normalise(as_pixels(self.data.gather(self.rows, part)))
 
     def _solve_each_depth(self) -> None:
         val, train = np.split(np.arange(len(self.rows.on_host)), [len(self.val.on_host)])

@@ -43,7 +43,7 @@ JITFunction.run = note_launch
 model = ViT(Params(dim=768, depth=1, dropout=0.1), (8, 8, 1), Head(2), ops=fused())
 optimiser = Optimiser(model, torch.bfloat16)
 model(torch.zeros(2, 1, 8, 8)).sum().backward()
-optimiser._adamw(optimiser.rest, optimiser.weights, torch.ones(1), torch.ones(1).long(), 0.0)
+optimiser._adamw(optimiser.other_spans, optimiser.weights, torch.ones(1), torch.ones(1).long(), 0.0)
 built = {
     target: {
         name: shared_bytes(*calls[len(calls) // 2], target) for name, calls in launches.items()
