@@ -51,14 +51,19 @@ def drive(
     launched: float,
     inherit: Inherit | None = None,
     init: Path | None = None,
-) -> Summary | None:
-    """`launched` is by the monotonic clock. `init` is a saved model that trials start from."""
+    loaded: Dataset | None = None,
+) -> Path | None:
+    """Returns the search's folder, or None after a dry run.
+
+    `launched` is by the monotonic clock. `init` is a saved model that trials start from. `loaded`
+    is the data, if the caller has read it.
+    """
     with readers_optional(), Signals() as signals, ExitStack() as stack:
-        display, uri = Display(), chosen_uri(options.tracking_uri)
+        display, uri = Display(options.quiet), chosen_uri(options.tracking_uri)
         if not options.dry_run:
             require_address_space()
             check_store(uri)
-        inputs = read_inputs(options, request, inherit, init, display.say)
+        inputs = read_inputs(options, request, inherit, init, display.say, loaded)
         display.say(*texts.about_data(inputs.data))
         folder, stored = inputs.folder, inputs.record()
         # A draft checks the space against the data before Ray starts.
@@ -81,7 +86,8 @@ def drive(
             winner, pair, model = _run_stages(session)
             summary = _write_results(record, session, inputs.data, winner, pair, model)
             tracker.result = summary
-        return _conclude(record, session, summary, tracker)
+        _conclude(record, session, summary, tracker)
+        return folder.path
 
 
 def _run_stages(session: Session) -> tuple[Trial, Pair | None, Trial]:
@@ -163,7 +169,7 @@ def _write_results(
 ) -> Summary:
     folder, plan, trials = session.folder, session.plan, session.journal.trials()
     evaluation = record.evaluation(model)
-    standing = standing_of(plan, data, evaluation)
+    standing = standing_of(plan, data, evaluation, data.leaks())
     is_trivial = standing and not standing.beats_baseline  # so dropping had nothing to change
     classes = plan.task.by_class(evaluation, data.classes) if evaluation else []
     summary = Summary(
@@ -176,6 +182,7 @@ def _write_results(
         notes=tuple(notes_on(plan, trials, classes)),
     )
     record.write_summary(summary)
+    record.write_test_names(model, data)
     tables = ImageTables(folder, data, session.display.say)
     tables.write_predictions(evaluation)
     tables.write_doubts(summary.doubts)
@@ -183,7 +190,7 @@ def _write_results(
     return summary
 
 
-def _conclude(record: Record, session: Session, summary: Summary, tracker: Tracker) -> Summary:
+def _conclude(record: Record, session: Session, summary: Summary, tracker: Tracker) -> None:
     """Adds what only MLflow could say."""
     tracking = Tracking(uri=without_credentials(tracker.uri), experiment_id=tracker.experiment_id)
     summary = summary.replace(
@@ -192,7 +199,6 @@ def _conclude(record: Record, session: Session, summary: Summary, tracker: Track
     record.write_summary(summary)
     trials = session.journal.trials()
     session.display.say(*texts.conclusion(summary, session.plan, trials, session.folder))
-    return summary
 
 
 @contextmanager

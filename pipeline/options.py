@@ -1,5 +1,6 @@
 """The flags of `pipeline.search`, which are also its config file's keys and its Python API."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -33,23 +34,13 @@ def _several(texts: Any) -> Any:
 
 
 Lower = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+Name = BeforeValidator(lambda name: os.fspath(name) if isinstance(name, os.PathLike) else name)
 Quantity = Annotated[float | None, BeforeValidator(_quantity)]
 
 
-class DataOptions(Settings):
-    data: str = Field(
-        "digits",
-        title="NAME|PATH",
-        description="digits, lines, cifar10, cifar100, mnist, fashion-mnist, svhn, or a path to "
-        "class folders, a table of labels, or Parquet, npz or IDX files.",
-    )
-    task: Annotated[str | None, Lower] = Field(
-        None,
-        title="|".join(TASK_NAMES),
-        description="What the model learns to do. By default, what the labels show.",
-    )
-    image_size: int | None = Field(None, ge=1, description="Resize images to N x N.")
-    limit: int | None = Field(None, ge=1, description="Train on at most N images.")
+class ReadingOptions(Settings):
+    """How files become labelled images."""
+
     skip_unreadable: bool = Field(False, description="Leave out images that cannot be decoded.")
     image_column: str | None = Field(
         None, title="NAME", description="A table's column of images, if that is ambiguous."
@@ -67,6 +58,22 @@ class DataOptions(Settings):
     exclude: Annotated[tuple[str, ...], BeforeValidator(_several)] = Field(
         (), title="GLOB", description="Leave out these files, such as '*.png'. It may be repeated."
     )
+
+
+class DataOptions(ReadingOptions):
+    data: Annotated[str, Name] = Field(
+        "digits",
+        title="NAME|PATH",
+        description="digits, lines, cifar10, cifar100, mnist, fashion-mnist, svhn, or a path to "
+        "class folders, a table of labels, or Parquet, npz or IDX files.",
+    )
+    task: Annotated[str | None, Lower] = Field(
+        None,
+        title="|".join(TASK_NAMES),
+        description="What the model learns to do. By default, what the labels show.",
+    )
+    image_size: int | None = Field(None, ge=1, description="Resize images to N x N.")
+    limit: int | None = Field(None, ge=1, description="Train on at most N images.")
 
     @field_validator("task")
     @staticmethod
@@ -115,6 +122,7 @@ class RunOptions(DataOptions):
     address: str | None = Field(
         None, title="RAY", description="Join this Ray cluster instead of starting a private one."
     )
+    quiet: bool = Field(False, description="Print nothing but errors.")
     dry_run: bool = Field(False, description="Check everything and print the plan. Train nothing.")
 
 
@@ -124,12 +132,12 @@ class Options(RunOptions):
     The same command resumes a search. A larger --trials or --time extends it.
     """
 
-    space: str = Field(
+    space: Annotated[str, Name] = Field(
         "default",
         title="NAME|FILE",
         description="What may vary: a preset, such as finetune or scratch, or a YAML file.",
     )
-    backbone: str | None = Field(
+    backbone: Annotated[str | None, Name] = Field(
         None,
         title="NAME|PATH",
         description="Weights to start from: a timm ViT, a safetensors file or a search's folder.",
@@ -141,7 +149,11 @@ class Options(RunOptions):
         None, title="10m", gt=0, description="Time for the whole command: 90s, 10m, 1h30m."
     )
     confirm: int = Field(
-        3, title="SEEDS", ge=0, le=100, description="Seeds for the verdict on dropping; 0 skips it."
+        3,
+        title="SEEDS",
+        ge=0,
+        le=100,
+        description="Repeats, with dropping and without, to test whether it helps; 0 skips that.",
     )
     final_epochs: int | None = Field(
         None,
@@ -152,8 +164,8 @@ class Options(RunOptions):
     objective: Annotated[str | None, Lower] = Field(
         None,
         title="clean|robust|balanced",
-        description="Plain accuracy, its mean with accuracy on damaged images, or the mean of the "
-        "classes. By default clean, but balanced if a class is rare.",
+        description="Plain accuracy, its mean with accuracy on partly hidden images, or the "
+        "mean of the classes. By default clean, but balanced if a class is rare.",
     )
     equal: Annotated[Literal["epochs", "compute"] | None, Lower] = Field(
         None,

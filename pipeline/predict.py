@@ -1,6 +1,7 @@
 """Use a search's model on image files: `python -m pipeline.predict DIR IMAGES...`."""
 
 import csv
+import io
 import signal
 import sys
 from collections.abc import Iterator
@@ -14,8 +15,9 @@ from pipeline.system.imports import uncollected
 from pipeline.terminal.command import exit_statuses, parse
 from pipeline.wording import as_text
 from vit.errors import InputError
+from vit.files import write_whole
 from vit.memory import keep_freed_memory
-from vit.model_config import find_model
+from vit.model_config import ModelConfig, find_model
 from vit.params import Settings
 from vit.tasks import load_spec
 
@@ -27,12 +29,23 @@ FILES_AT_ONCE = 1024
 
 
 class Options(Settings):
-    """Label images with a search's best model, as CSV on standard output. Or denoise them."""
+    """Label images with a search's best model, as CSV. Or denoise them."""
 
     search: Path = Field(title="DIR", description="A search's folder, or its best/.")
-    images: list[Path] = Field(title="IMAGES", description="Image files, and folders of them.")
+    images: list[Path] = Field(
+        title="IMAGES", description="Image files, folders of them, and tables of their paths."
+    )
+    out: Path | None = Field(
+        None,
+        title="PATH",
+        description="A file for the CSV, which is otherwise printed. For a denoiser, the folder "
+        "for its images: by default denoised.",
+    )
+    probabilities: bool = Field(False, description="Add a column for each class's probability.")
+    image_column: str | None = Field(
+        None, title="NAME", description="A table's column of images, if that is ambiguous."
+    )
     skip_unreadable: bool = Field(False, description="Pass over files that cannot be decoded.")
-    out: Path = Field(Path("denoised"), title="DIR", description="Where a denoiser's images go.")
     add_noise: bool = Field(
         False, description="Give a denoiser's images the noise of its training."
     )
@@ -40,37 +53,51 @@ class Options(Settings):
 
 def predict(options: Options) -> Iterator[tuple[str, ...]]:
     """A header, and then a row for each image."""
-    from vit.data import image_files
+    from vit.data.loading import files_to_predict
 
-    model, files = find_model(options.search), image_files(options.images)
+    model = find_model(options.search)
+    files, config = files_to_predict(options.images, options.image_column), ModelConfig.read(model)
+    folder, number = options.out or Path("denoised"), 0
+    if config.head.dense:
+        _require_free_names(files, folder)
+    if options.probabilities and not config.classes:
+        raise InputError(f"A model for --task {config.task} gives no --probabilities.")
     with uncollected():
         from vit.predictor import load_for_use  # late: bad input is refused before torch loads
 
-    predictor = load_for_use(model)
-    config, number = predictor.config, 0
-    if config.head.dense:
-        _require_free_names(files, options.out)
+    predictor, task = load_for_use(model), load_spec(config.task)
     for paths, images in _batches(files, predictor, options.skip_unreadable):
         if options.add_noise:
             images, predictions = predictor.predict_corrupted(images)
         else:
             predictions = predictor.predict(images)
-        columns = load_spec(config.task).columns(
-            images, predictions, config.classes, config.calibration
-        )
+        columns = dict(task.columns(images, predictions, config.classes, config.calibration))
+        for place, name in enumerate(config.classes if options.probabilities else ()):
+            columns[f"p({name})"] = [f"{each:.4f}" for each in predictions[:, place]]
         if not number:
             yield "path", *columns
         for path, *values in zip(paths, *columns.values(), strict=True):
-            yield (
-                str(path),
-                *(
-                    value
-                    if isinstance(value, str)
-                    else _saved(value, options.out, number, path, name)
-                    for name, value in zip(columns, values, strict=True)
-                ),
+            cells = (
+                value if isinstance(value, str) else _saved(value, folder, number, path, name)
+                for name, value in zip(columns, values, strict=True)
             )
+            yield str(path), *cells
             number += 1
+
+
+def _write_csv(options: Options) -> None:
+    from vit.data.outputs import holds_predictions
+
+    rows = (map(as_text, row) for row in predict(options))
+    if not options.out or ModelConfig.read(find_model(options.search)).head.dense:
+        csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+        return
+    file = options.out / "predicted.csv" if options.out.is_dir() else options.out
+    if file.exists() and not holds_predictions(file):
+        raise InputError(f"{file} would be overwritten. Move it, or give another --out.")
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    write_whole(file, text.getvalue().encode(errors="surrogateescape"))
+    print(f"Wrote {file}.", file=sys.stderr)
 
 
 def _batches(
@@ -118,5 +145,4 @@ if __name__ == "__main__":
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
     keep_freed_memory()
     with exit_statuses():
-        rows = predict(parse(Options, "predict"))
-        csv.writer(sys.stdout, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+        _write_csv(parse(Options, "predict"))

@@ -13,7 +13,7 @@ from vit.errors import InputError
 from vit.model_config import ModelConfig, find_model
 
 if TYPE_CHECKING:
-    from pipeline.record.summary import Summary
+    from pipeline.result import Result
     from search_spaces.schema import Request
     from vit.data import Dataset
 
@@ -31,12 +31,13 @@ class Options(flags.RunOptions):
     )
 
 
-def train(options: Options) -> "Summary | None":
+def train(options: Options) -> "Result | None":
     launched = time.monotonic()
     from pipeline.driver import drive
     from pipeline.inputs.parent import Parent
     from pipeline.record.folder import Folder
     from pipeline.record.opening import record_to_resume
+    from pipeline.result import Result
     from search_spaces import read_space
     from search_spaces.dimensions import Choice
 
@@ -72,7 +73,8 @@ def train(options: Options) -> "Summary | None":
         own = request if goes_on_whole or not parent else parent.request_for(request, search, data)
         return _with_shape_of(own, init) if init else own
 
-    return drive(search, request, launched, inherit, init)
+    finished = drive(search, request, launched, inherit, init)
+    return Result.of(finished) if finished else None
 
 
 def _folder_name(search: flags.RunOptions, has_init: bool) -> str:

@@ -4,6 +4,12 @@ import math
 import os
 import re
 
+TRIAL_NAMES = (
+    "A name such as t06 p4 d2 zero 0.1 stands for trial 6, with patches of 4 pixels, 2 blocks, and "
+    "the drop type zero at a chance of 0.1. Names that begin with p are probes (frozen backbones "
+    "of width w), c repeats for the verdict, and f the final model."
+)
+
 
 def duration(seconds: float) -> str:
     return f"{int(seconds // 60)}:{int(seconds % 60):02}"
@@ -26,8 +32,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def schedule(epochs: int, epoch_size: int | None) -> str:
-    """Such as `27 epochs`, or `3 epochs of 1,400 images` if each is a sample."""
-    return counted(epochs, "epoch") + (f" of {counted(epoch_size, 'image')}" if epoch_size else "")
+    """Such as `27 epochs`, or `3 epochs on a sample of 1,400 images each`."""
+    sample = f" on a sample of {counted(epoch_size, 'image')}" if epoch_size else ""
+    return counted(epochs, "epoch") + sample + (" each" if sample and epochs > 1 else "")
 
 
 def flag(field: str) -> str:

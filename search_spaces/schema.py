@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -25,13 +26,31 @@ def read_space(source: str) -> Request:
     if not path.exists():
         hint = did_you_mean(source, PRESETS)
         raise InputError(f"--space {source!r} is neither a file nor a preset. {hint}")
-    written = read_mapping(path)
+    return _checked(read_mapping(path), str(path))
+
+
+def space_from(settings: Mapping[str, Any]) -> Request:
+    """From what a file would hold, as Python's values."""
+    if not settings:
+        raise InputError("The space is empty. Name at least one setting.")
+    return _checked(_as_written(settings), "The space")
+
+
+def _as_written(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(name): _as_written(each) for name, each in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [_as_written(each) for each in value]
+    return str(value)
+
+
+def _checked(written: dict[str, Any], origin: str) -> Request:
     try:
         request = {name: _dimension(name, entry) for name, entry in written.items()}
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{origin}: {error}") from None
     if (details := request.keys() & DROP_DETAILS) and "drop_type" not in request:
-        raise InputError(f"{path}: {min(details)} has no effect without drop_type. Add that too.")
+        raise InputError(f"{origin}: {min(details)} has no effect without drop_type. Add that too.")
     return request
 
 

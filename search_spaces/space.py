@@ -49,7 +49,8 @@ class Space(Settings):
         if implied := self.implied.get(str(settings.get("backbone"))):
             depth = min(int(settings["depth"]), int(implied["depth"]))
             tuned = min(int(settings["tuned_blocks"]), depth)
-            settings |= implied | {"depth": depth, "tuned_blocks": tuned}
+            pool = {"pool": values["pool"]} if "pool" in self.dimensions else {}
+            settings |= implied | pool | {"depth": depth, "tuned_blocks": tuned}
         params = Params.model_validate(settings)
         if params.expected_drops(math.prod(params.grid(self.shape))):
             return params

@@ -123,7 +123,7 @@ class ViT(nn.Module):
         patches = patches.to(self.embed.weight.dtype)
         x, kept = self.token_drop(patches, self.embed, self.positions, self.generator)
         if self.class_token is not None:
-            x = torch.cat([self.class_token.sum(0).expand(len(x), 1, -1), x], dim=1)
+            x = torch.cat([self.class_token.sum(0).expand(x.shape[0], 1, -1), x], dim=1)
         if (mask := self._dropout_mask(x, x.shape, params.dropout)) is not None:
             x = x * mask
 
@@ -132,7 +132,10 @@ class ViT(nn.Module):
         for index, block in enumerate(self.blocks):
             if self.class_token is not None and params.pool == "cls" and block is self.blocks[-1]:
                 x = x[:, :1]  # the head reads nothing else
-            batch, queries, tokens = len(x), x.shape[1], normed.shape[1]
+            (batch, queries, _), tokens = (
+                x.shape,
+                normed.shape[1],
+            )  # `len` would fix an export's batch
             mask = self._dropout_mask(
                 x, (batch, params.heads, queries, tokens), params.attn_dropout
             )
@@ -171,7 +174,7 @@ class ViT(nn.Module):
         """Add a branch of block `index` to the stream; return the stream and its next norm."""
         skip_rate = self.params.drop_path * index / max(self.params.depth - 1, 1)
         mask = self._dropout_mask(x, x.shape, self.params.dropout)
-        if (path := self._dropout_mask(x, (len(x), 1, 1), skip_rate)) is not None:
+        if (path := self._dropout_mask(x, (x.shape[0], 1, 1), skip_rate)) is not None:
             mask = path if mask is None else mask * path
         return self.ops.add_norm(x, branch, bias, mask, norm.weight, norm.bias)
 

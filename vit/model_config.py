@@ -1,7 +1,7 @@
 """All that prediction needs besides the weights. It is in a model file's metadata. No torch."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, ValidationError
 from safetensors import SafetensorError
@@ -38,6 +38,11 @@ class ModelConfig(Settings):
     @property
     def head(self) -> Head:
         return load_spec(self.task).head(self.shape, self.classes)
+
+    def for_users(self) -> dict[str, Any]:
+        """What a program must know to feed the model, and to read its answers."""
+        facts = self.model_dump(mode="json", include={"task", "classes", "shape", "pixel_range"})
+        return facts | {"thresholds": list(self.calibration.thresholds)}
 
     @property
     def normalisation(self) -> Normalisation:

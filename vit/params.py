@@ -139,6 +139,13 @@ class Dropping(Settings):
 DROP_DETAILS = frozenset(Dropping.model_fields) - {"drop_type"}
 
 
+AUGMENTATIONS = {
+    "none": "images as they are",
+    "crop": "random shifts",
+    "vary": "random shifts, turns and changes of tone",
+}
+
+
 class Recipe(Settings):
     optimizer: Literal["muon", "adamw"] = Field(
         "muon", description="Muon on the blocks' matrices and AdamW on the rest, or AdamW alone."

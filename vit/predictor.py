@@ -3,20 +3,23 @@
 import math
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from vit.data.decode import Picture, Pixels, decode
+from vit.data.pictures import Images, as_picture, each_image
 from vit.errors import InputError
 from vit.gpu import gpu_fault
 from vit.model import ViT
-from vit.model_config import ModelConfig
+from vit.model_config import ModelConfig, find_model
 from vit.preprocess import Normalise, as_pixels
-from vit.tasks import load_task
+from vit.shapes import PixelRange
+from vit.tasks import load_spec, load_task
 from vit.tasks.calibrating import calibrated
 from vit.tensor_files import read_arrays
 
@@ -34,7 +37,9 @@ class Predictor(nn.Module):
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
-        """Open a `model.safetensors`, such as the one in a search's `best/`."""
+        """From a search's folder, its `best/`, or a `model.safetensors`."""
+        path = Path(path).expanduser()
+        path = path if path.is_file() else find_model(path)
         if not (config := ModelConfig.read(path)).is_whole:
             raise InputError(f"{path} holds only what its trial trained. Give its search's best/.")
         predictor = cls(config)
@@ -46,13 +51,27 @@ class Predictor(nn.Module):
         self._check(images)
         return self._predictions(self.normalise(as_pixels(images)))
 
-    @torch.no_grad()
-    def predict(self, images: NDArray[np.uint8]) -> np.ndarray:
-        """`forward` in float32 on any number of images, a batch at a time."""
-        return torch.cat([self(batch).cpu() for batch in self._batches(images)]).numpy()
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """In the order of the probabilities."""
+        return self.config.classes
 
     @torch.no_grad()
-    def predict_corrupted(self, images: NDArray[np.uint8]) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, images: Images) -> np.ndarray:
+        """A row for each of any number of paths, PIL images or arrays, of any size."""
+        return torch.cat([self(batch).cpu() for batch in self._batches(images)]).numpy()
+
+    def labels(self, images: Images) -> list[Any]:
+        """For each image its class, its list of tags or its number, as the task has it."""
+        return self.as_labels(self.predict(images))
+
+    def as_labels(self, predictions: np.ndarray) -> list[Any]:
+        return load_spec(self.config.task).labels(
+            predictions, self.classes, self.config.calibration
+        )
+
+    @torch.no_grad()
+    def predict_corrupted(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
         """The images as training would damage them, and the predictions for those, unclipped."""
         generator = torch.Generator(self.normalise.gain.device).manual_seed(0)
         seen, predictions = [], []
@@ -70,20 +89,44 @@ class Predictor(nn.Module):
         outputs = calibrated(self.vit(inputs), self.config.calibration)
         return self.task.predictions(outputs, self.normalise)
 
-    def _check(self, images: Tensor | np.ndarray) -> None:
+    def _check(self, images: Tensor) -> None:
         """Floats from 0 to 1 would pass for a black image."""
-        if images.dtype not in (torch.uint8, np.uint8) or images.shape[1:] != self.config.shape:
+        if images.dtype != torch.uint8 or images.shape[1:] != self.config.shape:
             raise ValueError(
                 f"expected uint8 images of shape (N, {str(self.config.shape)[1:]}, with values "
                 f"from 0 to 255, got {images.dtype} of shape {tuple(images.shape)}"
             )
 
-    def _batches(self, images: NDArray[np.uint8]) -> Iterator[Tensor]:
-        """Copies, since `images` may be read-only. No images are one empty batch."""
-        self._check(images)
-        for start in range(0, max(len(images), 1), self.batch_size):
-            batch = torch.from_numpy(images[start : start + self.batch_size].copy())
-            yield batch.to(self.normalise.gain.device)
+    def _batches(self, images: Images) -> Iterator[Tensor]:
+        """Decoded as in training. No images are one empty batch."""
+        decoded = map(self._decode, map(as_picture, each_image(images)))
+        batch = list(islice(decoded, self.batch_size))
+        while True:
+            stack = np.array(batch, np.uint8).reshape(-1, *self.config.shape)
+            yield torch.from_numpy(stack).to(self.normalise.gain.device)
+            if not (batch := list(islice(decoded, self.batch_size))):
+                return
+
+    def _decode(self, picture: Picture) -> Pixels:
+        config = self.config
+        if isinstance(picture, np.ndarray) and picture.dtype != np.uint8:
+            picture = _on_known_scale(picture, config.pixel_range)
+        return decode(picture, config.shape, config.pixel_range)
+
+
+def _on_known_scale(values: np.ndarray, pixel_range: PixelRange | None) -> np.ndarray:
+    """Bytes in a wider type, or deep pixels as files hold them. Others might be on any scale."""
+    low, high, is_whole = values.min(), values.max(), values.dtype.kind in "iu"
+    if pixel_range and (is_whole or high > 1 or pixel_range[1] <= 1):
+        return values
+    if is_whole and low >= 0 and high <= 255:
+        return values.astype(np.uint8)
+    if values.dtype == np.uint16:
+        return values
+    raise ValueError(
+        f"expected uint8 images, with values from 0 to 255, got {values.dtype} from {low:g} to "
+        f"{high:g}"
+    )
 
 
 def load_for_use(path: Path | str) -> Predictor:

@@ -15,9 +15,9 @@ from pipeline.record.folder import Folder
 from pipeline.record.record import Record
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
-from pipeline.wording import duration, schedule
+from pipeline.wording import TRIAL_NAMES, duration, schedule
 from vit.files import write_whole
-from vit.params import DROP_EFFECTS, Dropping, Params
+from vit.params import AUGMENTATIONS, DROP_EFFECTS, Dropping, Params
 from vit.stress_sets import REGIONS
 from vit.tensor_files import read_arrays_if_whole
 
@@ -72,7 +72,9 @@ def _templates() -> jinja2.Environment:
     }
     environment.globals |= {
         "schedule": schedule,
+        "AUGMENTATIONS": AUGMENTATIONS,
         "DROP_EFFECTS": DROP_EFFECTS,
+        "TRIAL_NAMES": TRIAL_NAMES,
         "FIELDS": Params.model_fields,
         "REGIONS": REGIONS,
     }
@@ -85,7 +87,8 @@ def _exhibits(templates: jinja2.Environment, record: Record, model: Trial) -> st
         return ""
     task, data = record.plan.task, record.plan.data
     template = templates.get_template(f"{data.task}/exhibits.html")
-    return Markup(template.render(task.exhibits(evaluation, data.classes)))
+    names = record.test_names(model)
+    return Markup(template.render(task.exhibits(evaluation, data.classes), names=names))
 
 
 def _patches(folder: Folder, search: SearchView) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """How the search went, and what its completed trials trade against each other."""
 
 import html
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 from statistics import fmean
@@ -8,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from pipeline.analysis import figures
-from pipeline.analysis.figures import BLUE, GREY, ORANGE, Figure, axis, dots, figure, lines
+from pipeline.analysis.figures import BLUE, GREY, ORANGE, TEAL, Figure, axis, dots, figure, lines
 from pipeline.analysis.search_view import SearchView, outcome
 from pipeline.record.results import costs
 from pipeline.record.trial import Trial
@@ -115,7 +116,7 @@ def stress_charts(search: SearchView) -> dict[str, Figure]:
     if any(robustness.stressed.name not in trials[0].scores for trials in groups.values()):
         return {}
     curves, bars, names = [], [], {"clean": robustness.clean.name, **robustness.by_set}
-    for (name, trials), colour in zip(groups.items(), (ORANGE, BLUE), strict=False):
+    for (name, trials), colour in zip(groups.items(), (TEAL, BLUE), strict=False):
         mean = {key: fmean(_scores(trials, metric)) for key, metric in names.items()}
         look = {"name": name, "marker": {"color": colour}, "hoverinfo": "y+name"}
         curves.append(
@@ -127,7 +128,7 @@ def stress_charts(search: SearchView) -> dict[str, Figure]:
     score |= {"range": [0, 1.02]} if robustness.clean.is_share else {}
     return {
         "As more small squares go missing": figure(curves, missing, score),
-        "With one region missing": figure(bars, axis("stress set"), score),
+        "With one region missing": figure(bars, axis("missing region"), score),
     }
 
 
@@ -159,6 +160,10 @@ def _scores(trials: list[Trial], name: str) -> list[float]:
 def _cost_axis(unit: str, values: Sequence[float]) -> Figure:
     """Plotly's own ticks on a short log scale run into each other."""
     if max(values) < 3 * min(values):
-        return axis(unit, tickformat=".4~s", nticks=5)
+        # Enough digits for neighbouring ticks to differ. Equal costs get one tick.
+        spread = (max(values) - min(values)) / max(values)
+        digits = max(2 - math.floor(math.log10(spread)), 3) if spread else 3
+        marks = np.unique(np.linspace(min(values), max(values), 3)).tolist()
+        return axis(unit, tickformat=f".{digits}~s", tickvals=marks)
     ticks = {float(f"{tick:.2g}") for tick in np.geomspace(min(values), max(values), 4)}
     return axis(unit, type="log", tickformat=".2~s", tickvals=sorted(ticks))

@@ -99,10 +99,12 @@ def _parallel(search: SearchView, rung: Rung, scales: dict[str, Scale]) -> Figur
     heights += jitters * np.random.default_rng(0).uniform(-1, 1, heights.shape)
 
     quarter = -(-len(scores) // 4)
+    is_best = np.array([trial is search.best for trial in rung.trials])[best_first]
+    is_top = np.arange(len(scores)) < quarter
     groups = {
-        "the rest": (best_first[quarter:], GREY, 1),
-        "best quarter": (best_first[1:quarter], BLUE, 1.5),
-        f"best: {rung.trials[best_first[0]].name}": (best_first[:1], ORANGE, 3),
+        "the rest": (best_first[~is_top & ~is_best], GREY, 1),
+        "best quarter here": (best_first[is_top & ~is_best], BLUE, 1.5),
+        "best in the end": (best_first[is_best], ORANGE, 3),
     }
     traces = [
         lines(

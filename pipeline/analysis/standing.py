@@ -26,7 +26,10 @@ def sample_of(plan: Plan, data: Dataset, rows: Indices) -> Sample:
     return Sample(data.groups[rows], plan.task.image_weights(data.labels[rows], plan.objective))
 
 
-def standing_of(plan: Plan, data: Dataset, evaluation: Arrays) -> Standing | None:
+def standing_of(
+    plan: Plan, data: Dataset, evaluation: Arrays, leaks: np.ndarray
+) -> Standing | None:
+    """`leaks` marks the test images that are related to one that the model has learned from."""
     task, metric, everything = plan.task, plan.aim.test_metric, np.arange(len(data.test))
     if not (
         paired := evaluation and task.test_scores(evaluation, data, plan.objective, everything)
@@ -42,7 +45,7 @@ def standing_of(plan: Plan, data: Dataset, evaluation: Arrays) -> Standing | Non
         f"{plan.aim.baseline} scores {metric.format(baseline)}."
     )
 
-    unrelated, leaks = None, data.leaks()
+    unrelated = None
     if leaks.all():
         sentence += " Every test image is related to one that it learned from, which inflates that."
     elif leaks.any():

@@ -69,18 +69,19 @@ def judge(
     }
     length = schedule(plan.epochs, plan.epoch_size)
     opening = (
-        f"At equal compute ({length} of the first trial)"
-        if plan.equal == "compute"
-        else f"After {length}"
+        "In short trials of equal compute" if plan.equal == "compute" else f"In trials of {length}"
     )
-    setting = f"{params.drop_type}, {dropping[0].history[0].scores['drop_rate']:.0%} of tokens"
+    setting = f"{params.drop_type}, {dropping[0].history[0].scores['drop_rate']:.0%} of patches"
     cost_ratio = costs(plan, dropping[0])["train_flops"] / costs(plan, plain[0])["train_flops"]
     shown = task.shown_measures(plan.objective)
     details = [_detail(task.measures[each], effects[each]) for each in shown]
-    details.append(f"Training cost: {cost_ratio:.2f} times the FLOPs.")
+    details.append(f"Training with it took {cost_ratio:.2f} times the arithmetic.")
     scored, whole = len(rows), plan.data.test
     images = f"{scored:,} of the {whole:,}" if scored < whole else f"all {whole:,}"
-    details.append(f"From {len(plain)} seeds a side, on {images} test images.")
+    details.append(
+        f"Each score is the mean of {len(plain)} such trials from different random starts, on "
+        f"{images} test images. None is the final model's."
+    )
     finding = _finding(f"dropping ({setting})", task.measures[name], effects[name])
     return Verdict(
         sentence=f"{opening}, {finding}.",
@@ -108,8 +109,10 @@ def _finding(dropping: str, measure: Metric, effect: Effect) -> str:
     bound = f"{math.ceil(far * 10**digits) / 10**digits:,.{digits}f}{unit}"
     errors = 1 - effect.plain if measure.is_share else effect.plain
     if far <= scale * max(USEFUL_SHARE * errors, USEFUL_POINT * measure.is_share):
-        return f"{dropping} made no difference larger than {bound} to {measure.title}"
-    remedy = "More seeds (--confirm)" if effect.seeds_matter_most else "More unrelated test images"
+        return f"{dropping} had no clear effect on {measure.title}: {bound} at most, either way"
+    remedy = (
+        "More repeats (--confirm)" if effect.seeds_matter_most else "More unrelated test images"
+    )
     return (
         f"we cannot tell whether {dropping} helps: it may change {measure.title} by up to {bound}. "
         f"{remedy} would narrow that most"
@@ -124,8 +127,10 @@ def _detail(measure: Metric, effect: Effect) -> str:
     change, low, high = (
         f"{scale * x:+,.{digits}f}" for x in (effect.difference, effect.low, effect.high)
     )
-    name = measure.title[0].upper() + measure.title[1:]
-    return f"{name}: {ours} with it, {theirs} without; {change}{unit} ({low} to {high})."
+    return (
+        f"Those trials' {measure.title.removeprefix('the ')}: {ours} with it, {theirs} without; "
+        f"{change}{unit} ({low} to {high})."
+    )
 
 
 def _units(measure: Metric, effect: Effect) -> tuple[int, int, str]:

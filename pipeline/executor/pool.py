@@ -115,7 +115,8 @@ class DevicePool:
     def __str__(self) -> str:
         count = self.devices().count
         if self.gpu:
-            return f"{counted(count, 'GPU')} x {counted(self.lanes, 'lane')}: {self._description}"
+            gpus, trials = counted(count, "GPU"), counted(self.lanes, "trial")
+            return f"{gpus} x {trials} at once: {self._description}"
         cores = counted(self.nodes.total("CPU"), "core")
         return f"{count} of {cores}, one trial each: {self._description}"
 

@@ -12,6 +12,7 @@ from search_spaces.space import Values
 from vit.backbone import hub
 from vit.backbone.source import Source, is_path, open_source
 from vit.backbone.spec import WEIGHT_SHAPING
+from vit.data import Dataset
 from vit.data import source as readers
 from vit.data.loading import usual_size
 from vit.data.sizing import is_large_enough
@@ -31,7 +32,9 @@ def takes_backbone(task: str | None) -> bool:
     return not (task and load_spec(task).head((1, 1, 1), ()).dense)
 
 
-def suits_backbone(options: Options) -> bool:
+def suits_backbone(options: Options, loaded: Dataset | None) -> bool:
+    if loaded:
+        return takes_backbone(options.task or loaded.task) and is_large_enough(*loaded.shape[:2])
     flags = {"image_size", "image_column", "label_column", "group", "exclude"}
     task = load_spec(options.task).reads if options.task else None
     reading = readers.Options(task=task, **options.model_dump(include=flags))

@@ -71,20 +71,26 @@ class Inputs:
 
 
 def read_inputs(
-    options: Options, request: Request, inherit: Inherit | None, init: Path | None, say: Say
+    options: Options,
+    request: Request,
+    inherit: Inherit | None,
+    init: Path | None,
+    say: Say,
+    loaded: Dataset | None = None,
 ) -> Inputs:
-    """`init` is a saved model that every trial starts from."""
+    """`init` is a saved model that every trial starts from. `loaded` stands for --data."""
     folder = Folder(options.out or _default_out(options))
     stored = record_to_resume(folder)  # refuses a folder of the user's before the data is read
 
     def read(request: Request) -> Inputs:
-        return _read(options, folder, stored, with_flag(request, options), inherit, init, say)
+        request = with_flag(request, options)
+        return _read(options, folder, stored, request, inherit, init, say, loaded)
 
     if options.backbone or not is_default(options):
         return read(request)
     if stored:  # it goes on as it began
         return read(finetuning(list(stored.plan.backbones)) if stored.plan.backbones else request)
-    if not suits_backbone(options):
+    if not suits_backbone(options, loaded):
         return read(request)
     try:
         inputs = read(finetuning(available_defaults(say)))
@@ -128,7 +134,10 @@ def _read(
     inherit: Inherit | None,
     init: Path | None,
     say: Say,
+    loaded: Dataset | None,
 ) -> Inputs:
+    if loaded and options.task and load_spec(options.task).reads != loaded.task:
+        raise InputError(f"This data was loaded for {loaded.task}. Give the task to vit.data.load.")
     regime = REGIMES[Finetune.name if backbones_in(request) else Scratch.name]
     if regime.is_pretrained and not takes_backbone(options.task):
         raise InputError(f"--task {options.task} cannot start from a backbone.")
@@ -136,7 +145,7 @@ def _read(
     plan = stored.plan if stored else None
     saved = own_model(init) if init else None
     pixel_range = saved.config.pixel_range if saved else None
-    data = load_data(options, regime.is_pretrained, plan, pixel_range)
+    data = loaded or load_data(options, regime.is_pretrained, plan, pixel_range)
     request = inherit(request, data) if inherit else request
 
     backbones = {name: source.backbone(data.shape) for name, source in named.items()}

@@ -112,6 +112,8 @@ def usual_final_passes(data: DataFacts, gpu: bool) -> float:
 def _require_representable(request: Request, implied: dict[str, Values]) -> None:
     for backbone, fixed in implied.items():
         for name in request.keys() & fixed.keys() - {"depth"}:
+            if (name, fixed[name], request[name]) == ("pool", "both", Choice(values=("cls",))):
+                continue  # the same tokens, of which a new head reads fewer
             if request[name] != Choice(values=(fixed[name],)):
                 raise InputError(
                     f"The space sets {name} to {request[name]}, but {backbone} has {fixed[name]}. "

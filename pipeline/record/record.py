@@ -16,6 +16,7 @@ from pipeline.record.locations import Locations
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
+from pipeline.wording import printable
 from vit.backbone.spec import Backbone
 from vit.data import Dataset
 from vit.engine.protocol import EVALUATION_FILE
@@ -25,6 +26,7 @@ from vit.tasks.spec import Arrays
 from vit.tensor_files import read_arrays, read_arrays_if_whole
 
 SAMPLES = 6
+TEST_NAMES_FILE = "test-names.json"
 
 
 class Record:
@@ -68,6 +70,28 @@ class Record:
 
     def evaluation(self, model: Trial) -> Arrays:
         return read_arrays_if_whole(self.folder.of(model) / EVALUATION_FILE)
+
+    def result(self) -> Trial | None:
+        """The trial whose weights are in `best/`."""
+        summary = self.summary()
+        return self.trials()[summary.best.model_trial] if summary else None
+
+    def kept_images(self) -> np.ndarray:
+        """A few training images, and the test images that the result gets most wrong."""
+        kept = [read_arrays_if_whole(self.folder.samples).get("images")]
+        kept += [self.evaluation(model).get("worst_images")] if (model := self.result()) else []
+        none = np.empty((0, *self.plan.data.shape), np.uint8)
+        return np.concatenate([none, *(each for each in kept if each is not None)])
+
+    def test_names(self, model: Trial) -> list[str]:
+        """Of the images in its evaluation. An earlier release kept none."""
+        with suppress(FileNotFoundError, ValueError):
+            return json.loads((self.folder.of(model) / TEST_NAMES_FILE).read_bytes())
+        return []
+
+    def write_test_names(self, model: Trial, data: Dataset) -> None:
+        names = [printable(data.names[row]) for row in data.test]
+        write_whole(self.folder.of(model) / TEST_NAMES_FILE, json.dumps(names).encode())
 
     def write_plan(self) -> None:
         write_whole(self.folder.settings, to_yaml(self.plan.model_dump(mode="json")))

@@ -31,7 +31,7 @@ def confirm(session: Session, best: Trial) -> tuple[Trial, Pair | None]:
         return best, None
     if not (control := _control(session, best)):
         if set(plan.space.values_of("drop_type")) != {"none"}:
-            say("There is no verdict: no trial with dropping got as far as a score.")
+            say("There is no verdict: no trial with dropping finished an epoch.")
         return best, None
     earlier = {
         trial.job: trial
@@ -39,7 +39,7 @@ def confirm(session: Session, best: Trial) -> tuple[Trial, Pair | None]:
         if trial.outcome not in ("interrupted", "failed") and not session.folder.is_damaged(trial)
     }
     if not (jobs := _jobs(session, best, control, earlier)):
-        message = "--time is too short for the confirm stage, so there is no verdict on dropping."
+        message = "--time is too short to test whether dropping patches helps."
         needed = journal.ledger.seeds[-1].needed if journal.ledger.seeds else None
         say(f"{message} That takes a --time of {about(needed)}." if needed else message)
         return best, None

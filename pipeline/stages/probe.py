@@ -36,8 +36,9 @@ def probe(session: Session) -> Probed:
     assert decision
     if decision.tuning_seconds and not decision.tunes:
         session.display.say(
-            "--time is too short for trials, so dropping was not tested. Trials take a --time of "
-            f"{about(decision.tuning_seconds)}, and a verdict some three times that."
+            "--time is too short to compare ways of fine-tuning, so dropping was not tested. "
+            f"Trials take a --time of {about(decision.tuning_seconds)}, and a verdict on dropping "
+            "some three times that."
         )
     best = ranked(probes)[0]
     start = queue.find(decision.probes[0]) if decision.tunes else best

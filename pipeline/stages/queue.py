@@ -56,7 +56,7 @@ class TrialQueue:
         if report.outcome != "running":
             self._finish(trial, report.outcome, report.reason)
         elif report.epochs and self.prunes(trial, report.last):
-            self._finish(trial, "pruned", f"not in the best third after epoch {report.last}")
+            self._finish(trial, "pruned", f"it was not in the best third after epoch {report.last}")
         return session.journal.latest(trial).outcome == "running"
 
     def is_out_of_time(self) -> bool:

@@ -15,18 +15,21 @@ from pipeline.record.journal import Journal
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Stage, Trial, ranked
 from pipeline.terminal.tables import Leaderboard
-from pipeline.wording import counted, duration
+from pipeline.wording import TRIAL_NAMES, counted, duration
 
 QUIET_SECONDS = 30  # of plain output, after which a running trial says where it is
 
 
 class Display:
-    def __init__(self) -> None:
-        self.console = Console(markup=False, highlight=False, emoji=False)
+    def __init__(self, quiet: bool = False) -> None:
+        # In a notebook, rich would give each line a block of HTML, out of reach of any redirection.
+        self.console = Console(
+            markup=False, highlight=False, emoji=False, quiet=quiet, force_jupyter=False
+        )
         if not self.console.is_terminal:
             self.console.width = 200
         self._shares: dict[str, float] = {}  # of the running trials, by uid
-        self._spoke = -math.inf
+        self._spoke, self._has_explained = -math.inf, False
 
     def say(self, *parts: RenderableType) -> None:
         """On a terminal, a string wraps between words. A `Text` is printed as it is."""
@@ -67,6 +70,9 @@ class Display:
         has_trouble = trial.outcome in ("failed", "diverged")
         if self.console.is_terminal and not has_trouble:
             return
+        if not self._has_explained:
+            self.say(TRIAL_NAMES)
+            self._has_explained = True
         epochs, metric = f"epoch {len(trial.history)}/{trial.job.epochs}", trial.job.metric
         if trial.outcome == "running" and not trial.history:
             epochs = f"{self._shares[trial.uid]:.0%} done"

@@ -15,7 +15,7 @@ from vit.data import Dataset
 from vit.data.dataset import class_counts
 from vit.tasks.by_class import ClassScores
 
-MOST_SCORED_CLASSES, MOST_COUNTED_CLASSES = 10, 30
+MOST_SCORED_CLASSES, MOST_COUNTED_CLASSES, MOST_MISTAKES = 10, 30, 20
 USUAL_PATCHES = (2, 4, 8, 16, 32)  # a dry run prices these beside the searched ones
 
 
@@ -25,6 +25,7 @@ class Leaderboard:
 
     plan: Plan
     trials: list[Trial]
+    winner: int | None = None
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Table]:
         unbounded = options.update_width(1_000)
@@ -53,7 +54,7 @@ class Leaderboard:
                 *(str(settings.get(name, "")) for name in names),
                 f"{len(trial.history)}/{trial.job.epochs}",
                 metric.format(trial.score),
-                trial.outcome,
+                "winner" if trial.number == self.winner else trial.outcome,
                 style="dim" if trial.outcome == "pruned" else None,
             )
         return table
@@ -75,16 +76,28 @@ def probe_table(plan: Plan, probes: list[Trial]) -> Table:
     return table
 
 
-def class_table(classes: Sequence[ClassScores]) -> Table:
-    """Of many classes, those that are found least."""
+def class_table(classes: Sequence[ClassScores], rest: str = "the report") -> Table:
+    """Of many classes, those that are found least. `rest` is where the others are."""
     table = _table("class", "test images", "recall", "precision")
     if len(classes) > MOST_SCORED_CLASSES:
-        table.caption = f"The lowest of {len(classes):,}; the report has all."
+        table.caption = f"The lowest of {len(classes):,}; {rest} has all."
         tested = (each for each in classes if each.images)
         classes = sorted(tested, key=lambda each: each.recall or 0)[:MOST_SCORED_CLASSES]
     for each in classes:
         shares = ("" if x is None else f"{x:.1%}" for x in (each.recall, each.precision))
         table.add_row(Text(each.name), f"{each.images:,}", *shares)
+    return table
+
+
+def mistake_table(mistakes: Sequence[tuple[str, str, str, float | None]]) -> Table:
+    """Each is a file, its label, the model's answer and its confidence in that."""
+    has_confidence = mistakes[0][3] is not None
+    table = _table("mistake", "label", "predicted", *["confidence"] * has_confidence)
+    table.columns[0].overflow = "fold"  # a name that is cut short finds no file
+    if len(mistakes) > MOST_MISTAKES:
+        table.caption = f"The worst of {len(mistakes):,}; --json has all."
+    for *texts, confidence in mistakes[:MOST_MISTAKES]:
+        table.add_row(*map(Text, texts), *([f"{confidence:.1%}"] if has_confidence else []))
     return table
 
 

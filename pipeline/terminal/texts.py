@@ -11,6 +11,7 @@ from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial, ranked, tally
+from pipeline.terminal.command import invocation
 from pipeline.terminal.tables import (
     Leaderboard,
     class_sizes,
@@ -22,7 +23,9 @@ from pipeline.terminal.tables import (
 from pipeline.wording import duration, schedule
 from vit.data import Dataset
 from vit.data.source import some
-from vit.params import DROP_DETAILS, NO_BACKBONE
+from vit.params import AUGMENTATIONS, DROP_DETAILS, NO_BACKBONE
+
+WHAT_DROPPING_IS = "Dropping hides random patches of each image in training. Did it help?"
 
 
 def about_data(data: Dataset) -> list[str]:
@@ -50,10 +53,15 @@ def about_plan(plan: Plan, folder: Folder) -> list[str]:
         lines.append(f"The objective is {plan.objective}. {plan.aim.note}")
     if not plan.space.varied:
         return [*lines, f"One configuration in {folder.shown}: {length}"]
-    each = "a trial" if plan.equal == "epochs" else "for the first trial and its FLOPs for each"
-    rungs = " and ".join(map(str, plan.rungs))
-    stops = f"; ASHA's rungs: {rungs}" if plan.rungs else ""
-    lines.append(f"Search in {folder.shown}: {length} {each}{stops}")
+    lines.append(
+        f"Search in {folder.shown}. Each trial trains for {length}."
+        if plan.equal == "epochs"
+        else f"Search in {folder.shown}. The first trial trains for {length}, and each other one "
+        "for as much arithmetic."
+    )
+    if plan.rungs:
+        rungs = " and ".join(map(str, plan.rungs))
+        lines.append(f"Trials outside the best third are stopped (pruned) after epoch {rungs}.")
     if sample := _validation_sample(plan):
         lines.append(f"To save time, trials are scored on {sample}.")
     return lines
@@ -82,13 +90,22 @@ def conclusion(
         yield probe_table(plan, probes)
     if len(searched) > 1:
         yield from ["", f"{len(searched)} trials: {tally(searched)}"]
-        yield Leaderboard(plan, ranked(searched)[:5])
+        winner = [
+            each for each in [trials[summary.best.trial]] if each.stage in ("search", "confirm")
+        ]
+        others = [trial for trial in ranked(searched) if trial.number != summary.best.trial]
+        yield Leaderboard(plan, [*winner, *others][:5], summary.best.trial)
     yield from _about_scores(summary)
-    yield from ["", *_about_best(summary, plan), *about_fallback(plan)]
+    yield from ["", *_about_best(summary, plan, trials[summary.best.trial]), *about_fallback(plan)]
     if trials[summary.best.trial].stage == "probe" and any(t.params.tuned_blocks for t in trials):
         yield "Fine-tuning scored lower on validation, so the result is the frozen backbone."
     if verdict := summary.verdict:
-        yield from ["", verdict.sentence, *(f"  {line}" for line in verdict.details)]
+        yield from [
+            "",
+            WHAT_DROPPING_IS,
+            verdict.sentence,
+            *(f"  {line}" for line in verdict.details),
+        ]
     elif len(searched) > 1 and summary.standing and not summary.standing.beats_baseline:
         yield from ["", "There is no verdict on dropping: the model may have learned nothing."]
     if summary.doubts:
@@ -99,8 +116,9 @@ def conclusion(
     yield Text(  # never wrapped, since it is there to be copied
         f"Model    {folder.shown / folder.best.name}\n"
         f"Report   {folder.shown / folder.report.name}\n"
-        f"Compare  python -m pipeline.ui {where}\n"
-        f"Predict  python -m pipeline.predict {where} IMAGES..."
+        f"Compare  {invocation('ui')} {where}\n"
+        f"Predict  {invocation('predict')} {where} IMAGES...\n"
+        f"Export   {invocation('export')} {where}"
     )
 
 
@@ -112,23 +130,29 @@ def _about_scores(summary: Summary) -> Iterator[RenderableType]:
     yield from summary.notes
 
 
-def _about_best(summary: Summary, plan: Plan) -> Iterator[str]:
+def _about_best(summary: Summary, plan: Plan, winner: Trial) -> Iterator[str]:
+    """The winning trial and the final model have different settings and scores."""
     best, verdict = summary.best, summary.verdict
     named = ["patch_size", "depth", "dim", "drop_type", "drop_prob", "augment", "flip"]
     named += plan.space.varied
     if best.backbone and not best.params.tuned_blocks:
         named = ["backbone", "patch_size", "depth", "tuned_blocks"]
-    settings = {name: value for name, value in best.params.in_effect().items() if name in named}
+    own = winner.params.in_effect()
     title = f"Best: trial {best.trial}, with" if plan.space.varied else "Trained with"
-    yield f"{title} {_settings(settings)}"
+    yield f"{title} {_settings({name: value for name, value in own.items() if name in named})}"
     if best.score is not None:
         source = " in the search" if plan.space.varied else ""
         if verdict and best.trial in verdict.dropping + verdict.plain:
-            source = " as the mean of fresh seeds, on which this control beat the search's best"
+            source = ", the mean of repeats in which these settings beat the search's leader"
         source += f", on {sample}" if (sample := _validation_sample(plan)) else ""
         yield f"  {best.objective:<12}{plan.metric.format(best.score)}{source}"
     metric, length = plan.aim.test_metric, schedule(best.epochs, best.epoch_size)
     length = f"after {length}" if best.params.tuned_blocks else "with a linear head"
+    if best.model_trial != best.trial:
+        final = best.params.in_effect()
+        changed = {name: value for name, value in final.items() if own.get(name) != value}
+        changes = f", but with {_settings(changed)}" if changed else ""
+        yield f"Final model: trial {best.model_trial}, trained anew with those settings{changes}"
     yield f"  {metric.name:<11} {metric.format(best.test[metric.name])} {length}"
     for remark in plan.task.remarks(best.test, plan.objective):
         yield f"  {remark.label:<12}{remark.value} {remark.note}"
@@ -154,4 +178,7 @@ def _size(plan: Plan, backbone: str) -> str:
 
 
 def _settings(values: dict[str, object]) -> str:
-    return ", ".join(f"{name} {value}" for name, value in values.items())
+    return ", ".join(
+        f"{name} {value}" + (f" ({AUGMENTATIONS[str(value)]})" if name == "augment" else "")
+        for name, value in values.items()
+    )

@@ -78,10 +78,7 @@ def _log_model(runs: Runs, run_id: str, weights: Path) -> str:
             pip_requirements=[
                 f"{name}=={metadata.version(name).partition('+')[0]}" for name in NEEDS
             ],
-            metadata=config.model_dump(
-                mode="json", include={"task", "classes", "shape", "pixel_range"}
-            )
-            | {"thresholds": list(config.calibration.thresholds)},
+            metadata=config.for_users(),
         )
         client.log_model_artifacts(logged.model_id, f"{scratch}/model")
     client.finalize_logged_model(logged.model_id, "READY")

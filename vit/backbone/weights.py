@@ -47,7 +47,7 @@ def starting_weights(file: Path, config: ModelConfig) -> Weights:
 
     unused = [f"blocks.{index}." for index in range(config.params.depth, saved.params.depth)]
     unused += [] if config.params.drop_type == "mask" else ["token_drop."]
-    old, new = ((each.task, each.classes, each.params.depth) for each in (saved, config))
+    old, new = ((x.task, x.classes, x.params.depth, x.params.pool) for x in (saved, config))
     unused += ["head."] if old != new or saved.head != config.head else []
     return {name: each for name, each in weights.items() if not name.startswith(tuple(unused))}
 

@@ -16,7 +16,7 @@ from vit.errors import InputError
 from vit.files import why_unwritable
 from vit.shapes import PixelRange
 
-VERSION = 4  # raise it whenever the same files would be read differently
+VERSION = 5  # raise it whenever the same files would be read differently
 IMAGES = "images.npy"
 
 

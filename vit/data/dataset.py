@@ -16,6 +16,7 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Dataset:
+    source: str = ""  # as --data would name it, from any working directory
     name: str  # safe as a folder name
     images: NDArray[np.uint8]  # (N, H, W, C), with C 1 or 3
     images_file: Path | None = None  # the .npy that `images` maps, for other processes to map too

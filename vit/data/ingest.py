@@ -16,7 +16,7 @@ from vit.data.deep_pixels import choose_range
 from vit.data.labels import UNLABELLED
 from vit.data.parallel import map_pictures
 from vit.data.sizing import choose_shape
-from vit.data.source import NO_GROUPS, Part, Source, some
+from vit.data.source import NO_GROUPS, Part, Ranging, Source, some
 from vit.data.targets import read_targets
 from vit.errors import InputError
 from vit.shapes import PixelRange, Shape
@@ -79,7 +79,10 @@ class Passes:
                 f"{len(unreadable):,} of the images in {path} cannot be read. Replace or "
                 "remove them, or pass --skip-unreadable.\n  " + some(unreadable, "\n  ", most=20)
             )
-        self.targets.check(str(path), self.usable, self.splits)
+        if not self.source.options.model_shape:
+            self.targets.check(str(path), self.usable, self.splits)
+        elif not self.usable.any():
+            raise InputError(f"{path} has no readable image with a label. Add some.")
 
 
 def ingest(source: Source, parts: list[Part], folder: Path) -> None:
@@ -123,6 +126,8 @@ def ingest(source: Source, parts: list[Part], folder: Path) -> None:
 
 def _choose_format(source: Source, passes: Passes) -> tuple[Shape, PixelRange | None]:
     options, notes = source.options, source.notes
+    if options.model_shape:
+        return options.model_shape, _given_range(options.pixel_range)
     shapes, extents = [], []
     for _, (shape, extent) in passes.over_usable(measure, "Measuring images"):
         shapes.append(shape)
@@ -130,7 +135,11 @@ def _choose_format(source: Source, passes: Passes) -> tuple[Shape, PixelRange | 
     shape = choose_shape(shapes, options.image_size, options.for_backbone, notes)
     if options.pixel_range == "data":
         return shape, choose_range(extents, len(shapes), notes)
-    return shape, None if options.pixel_range == "type" else options.pixel_range
+    return shape, _given_range(options.pixel_range)
+
+
+def _given_range(ranging: Ranging) -> PixelRange | None:
+    return None if isinstance(ranging, str) else ranging
 
 
 def _names(source: Source, parts: list[Part]) -> list[str]:
@@ -139,7 +148,7 @@ def _names(source: Source, parts: list[Part]) -> list[str]:
         if isinstance(part.images, list):
             names += (str(file).removeprefix(folder) for file in part.images)
         else:
-            names += map(str, range(len(names), len(names) + len(part.labels)))
+            names += part.names or map(str, range(len(names), len(names) + len(part.labels)))
     return names
 
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import get_args
 
@@ -16,7 +16,8 @@ import numpy as np
 from vit.data import cache
 from vit.data.dataset import Dataset, Indices
 from vit.data.decode import UnreadableImage, native_shape
-from vit.data.files import TABLE_SUFFIXES, excluded_by, list_files
+from vit.data.files import TABLE_SUFFIXES, excluded_by, image_files, list_files
+from vit.data.in_memory import Data, as_source
 from vit.data.named import NAMED_SETS
 from vit.data.source import NO_GROUPS, LabelTask, Options, Ranging, Source
 from vit.data.splits import Sampling, make_splits, sample
@@ -28,7 +29,7 @@ MEASURED_IMAGES = 100
 
 
 def load(
-    source: str,
+    source: Data,
     *,
     task: LabelTask | None = None,
     labelled: bool = True,
@@ -43,7 +44,8 @@ def load(
     sampling: Sampling = "proportional",
     for_backbone: bool = False,
 ) -> Dataset:
-    """Load a named set or a path. docs/data.md describes the keywords."""
+    """Load a named set, a path, or images in memory. docs/data.md describes the keywords."""
+    source = as_source(source)
     if image_size is not None and not MIN_IMAGE_SIZE <= image_size <= MAX_IMAGE_SIZE:
         raise InputError(
             f"--image-size is {image_size}. Give {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE} pixels."
@@ -53,7 +55,6 @@ def load(
     if task not in (None, *get_args(LabelTask)):
         raise InputError(f"task is {task!r}. Give {' or '.join(get_args(LabelTask))}.")
     task = task if labelled else "denoise"
-    is_ungrouped = group.lower() == NO_GROUPS if group else source in NAMED_SETS
     options = Options(
         task=task,
         image_size=image_size,
@@ -61,30 +62,43 @@ def load(
         skip_unreadable=skip_unreadable,
         image_column=image_column,
         label_column=None if task == "denoise" else label_column,
-        group=NO_GROUPS if is_ungrouped else group,
+        group=grouping(source, group),
         exclude=(exclude,) if isinstance(exclude, str) else tuple(exclude),
         pixel_range=pixel_range,
     )
-    entry = _find(source, options)
-    images, rows, labels, names = entry.images, entry.rows, entry.labels, entry.names
+    entry = find_entry(source, options)
     train, val, test = make_splits(source, entry, entry.notes)
-
     if limit is not None:
         if entry.task == "classify" and limit < len(entry.classes):
             raise InputError(
                 f"--limit is {limit}, but {source} has {len(entry.classes)} classes. "
                 "Allow at least one training image for each."
             )
-        train, val = train[:limit], sample(val, rows["stratum"], max(1_000, limit // 4), sampling)
-        used = np.sort(np.concatenate([train, val, test]))
-        if len(used) < len(rows) / 2 and len(used) * images[0].nbytes <= MAX_COPIED_BYTES:
-            images, rows, labels = images[used], rows[used], labels[used]
-            names = [names[row] for row in used]
-            train, val, test = (np.searchsorted(used, split) for split in (train, val, test))
+        held_out = max(1_000, limit // 4)
+        train, val = train[:limit], sample(val, entry.rows["stratum"], held_out, sampling)
+    return as_dataset(source, entry, train, val, test, may_copy=limit is not None)
+
+
+def grouping(source: str, group: str | None) -> str | None:
+    is_ungrouped = group.lower() == NO_GROUPS if group else source in NAMED_SETS
+    return NO_GROUPS if is_ungrouped else group
+
+
+def as_dataset(
+    source: str, entry: cache.Entry, train: Indices, val: Indices, test: Indices, may_copy: bool
+) -> Dataset:
+    """With `may_copy`, a small choice of the entry's images leaves the others behind."""
+    images, rows, labels, names = entry.images, entry.rows, entry.labels, entry.names
+    used = np.sort(np.concatenate([train, val, test]))
+    if may_copy and len(used) < len(rows) / 2 and len(used) * images[0].nbytes <= MAX_COPIED_BYTES:
+        images, rows, labels = images[used], rows[used], labels[used]
+        names = [names[row] for row in used]
+        train, val, test = (np.searchsorted(used, split) for split in (train, val, test))
 
     mean, mean_square = rows["moments"][train].mean(axis=0)[:, : images.shape[3]]
     std = np.sqrt(np.maximum(mean_square - mean**2, 0))
     return Dataset(
+        source=source if source in NAMED_SETS else str(Path(source).expanduser().absolute()),
         name=name_of(source),
         images=images,
         images_file=entry.images_file if images is entry.images else None,
@@ -105,6 +119,26 @@ def load(
         mirror_safe=NAMED_SETS[source].mirror_safe if source in NAMED_SETS else None,
         notes=tuple(entry.notes),
     )
+
+
+def files_to_predict(paths: Sequence[Path], image_column: str | None = None) -> list[Path]:
+    """Like `image_files`, but a table stands for the images that it lists, in its order."""
+    files: list[Path] = []
+    for is_table, alike in groupby(
+        paths, lambda x: x.suffix.lower() in TABLE_SUFFIXES and x.is_file()
+    ):
+        if not is_table:
+            files += image_files(list(alike))
+            continue
+        from vit.data.formats.table import listed_images
+
+        for table in alike:
+            around, options = (
+                _files_of(str(table), table.absolute()),
+                Options(image_column=image_column),
+            )
+            files += listed_images(_source(table.absolute(), around, options))
+    return files
 
 
 def usual_size(source: str, options: Options) -> tuple[int, int]:
@@ -130,7 +164,7 @@ def name_of(source: str) -> str:
     return re.sub(r"[^\w-]+", "-", stem).strip("-")[:40] or "data"
 
 
-def _find(source: str, options: Options) -> cache.Entry:
+def find_entry(source: str, options: Options) -> cache.Entry:
     named = NAMED_SETS.get(source)
     path = Path(source) if named else Path(source).expanduser().absolute()
     files = [] if named else _files_of(source, path)

@@ -16,8 +16,8 @@ SEARCH_ENTRIES |= {"images.csv", "predictions.csv", "doubts.csv"}
 # MLflow's stores, and the logs of jobs. They change while a search runs.
 RECORDS = re.compile(r"\.(db|sqlite3?)(-journal|-wal|-shm)?$|\.log$|^nohup\.out$")
 WRITTEN_IMAGES = re.compile(r"\d+-.*-(noisy|cleaned)\.png")
-# The headers that `predict` prints
-PREDICTIONS = (b"path,label,confidence", b"path,predicted", b"path,noisy,cleaned")
+# The headers that `predict` writes
+PREDICTIONS = re.compile(rb'path,(label,confidence(,"?p\(.*)?|predicted|noisy,cleaned)')
 SOFTWARE = "vit-search"
 
 
@@ -25,7 +25,8 @@ def is_output(entry: os.DirEntry[str]) -> bool:
     if entry.name in SEARCH_ENTRIES and _holds_search(Path(entry.path).parent):
         return True
     if not entry.is_dir():
-        return RECORDS.search(entry.name) is not None or _holds_predictions(entry)
+        is_csv = entry.name.lower().endswith(".csv")
+        return RECORDS.search(entry.name) is not None or (is_csv and holds_predictions(Path(entry)))
     path = Path(entry.path)
     is_cache = path.name == cache_folder().name and path.resolve() == cache_folder().resolve()
     return is_cache or path.name in (ARTIFACTS_FOLDER, "mlartifacts") or _holds_search(path)
@@ -48,11 +49,11 @@ def is_written_image(path: str | Path) -> bool:
         return False
 
 
-def _holds_predictions(entry: os.DirEntry[str]) -> bool:
-    if not (entry.name.lower().endswith(".csv") and entry.is_file() and os.access(entry, os.R_OK)):
+def holds_predictions(file: Path) -> bool:
+    if not (file.is_file() and os.access(file, os.R_OK)):
         return False
-    with Path(entry).open("rb") as table:
-        return table.readline(100).rstrip() in PREDICTIONS
+    with file.open("rb") as table:
+        return PREDICTIONS.fullmatch(table.readline(100).rstrip()) is not None
 
 
 def _holds_search(folder: Path) -> bool:

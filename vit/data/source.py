@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from vit.data.decode import Picture
-from vit.shapes import PixelRange
+from vit.shapes import PixelRange, Shape
 
 T = TypeVar("T")
 Label = str | tuple[str, ...] | None  # one cell's text, several tags, or nothing
@@ -44,6 +44,9 @@ class Options:
     group: str | None = None
     exclude: tuple[str, ...] = ()
     pixel_range: Ranging = "data"
+    # Of a trained model, if the images are read to score it and nothing is trained on them
+    model_shape: Shape | None = None
+    model_classes: tuple[str, ...] = ()
 
     @property
     def labelled(self) -> bool:
@@ -72,6 +75,7 @@ class Part:
     origin: str  # where they come from, for messages
     images: Iterable[Picture]  # iterated more than once
     labels: Sequence[Label]
+    names: Sequence[str] = ()  # of images that are no files, if the format has any
     split: Split | Sequence[Split]  # of all the images, or of each
     classes: Sequence[str] = ()  # the classes in their order, where the format declares them
     heading: str | None = None  # of the labels' column; without one, they can only be classes

@@ -40,7 +40,7 @@ class Targets:
 
 def read_targets(source: Source, parts: Sequence[Part], splits: Indices) -> Targets:
     task, first, notes = source.options.task, parts[0], source.notes
-    given = [label for part in parts for label in part.labels]
+    given, known = [label for part in parts for label in part.labels], source.options.model_classes
     if task == "denoise":
         return Targets(task, [], np.zeros_like(splits), np.zeros_like(splits))
     if task is None:
@@ -48,11 +48,13 @@ def read_targets(source: Source, parts: Sequence[Part], splits: Indices) -> Targ
         given = _parsed_lists(given) if first.heading else given
         if task != "classify":
             notes.append(f"The labels make this --task {task}.")
+    elif known and not any(map(is_list, known)):
+        given = _parsed_lists(given)
 
     if task == "regress":
         targets = _numbers(first.origin, given)
     elif task == "multilabel":
-        targets = _tags(parts, given, notes)
+        targets = _tags(parts, given, known, notes)
     else:
         classes, labels = naming.number_classes(parts, _single(given, notes), splits, notes)
         targets = Targets(task, classes, labels, labels)
@@ -99,12 +101,12 @@ def _numbers(origin: str, given: list[Label]) -> Targets:
     return Targets("regress", [], labels, strata)
 
 
-def _tags(parts: Sequence[Part], given: list[Label], notes: list[str]) -> Targets:
-    origin, distinct = (
-        parts[0].origin,
-        [label for label in dict.fromkeys(given) if label is not None],
-    )
-    separator = separator_of([label for label in distinct if isinstance(label, str)])
+def _tags(
+    parts: Sequence[Part], given: list[Label], known: Sequence[str], notes: list[str]
+) -> Targets:
+    origin = parts[0].origin
+    distinct = [label for label in dict.fromkeys(given) if label is not None]
+    separator = separator_of([x for x in distinct if isinstance(x, str) and x not in known])
     tags = {label: [*map(naming.canonical, tags_of(label, separator))] for label in distinct}
     classes = naming.in_order(set().union(*tags.values()), naming.declared_classes(parts), notes)
     if not 0 < len(classes) <= MOST_TAGS:

@@ -12,7 +12,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear` on (B, T, D). In float32 on a CPU it is put as a 1x1 convolution, which PyTorch
     gives to oneDNN. Its matrix products go to MKL, which runs at half the speed on AMD.
     """
-    if not x.is_cpu or x.dtype != torch.float32:
+    if not x.is_cpu or x.dtype != torch.float32 or torch.compiler.is_exporting():
         return F.linear(x, weight, bias)
     planes = x.unsqueeze(2).permute(0, 3, 1, 2)  # (B, D, T, 1), with channels last
     return F.conv2d(planes, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(2)

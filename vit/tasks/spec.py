@@ -78,6 +78,12 @@ class TaskSpec(ABC):
     ) -> Mapping[str, Sequence[str] | np.ndarray]:
         """What `predict` writes for each of the `images`: text, or uint8 images (N, H, W, C)."""
 
+    def labels(
+        self, predictions: np.ndarray, classes: Classes, calibration: Calibration
+    ) -> list[Any]:
+        """What a program gets for each image, if it asks for no probabilities."""
+        return list(predictions.squeeze(1).tolist() if predictions.ndim == 2 else predictions)
+
     def usual_objective(self, data: Dataset) -> str:
         return "clean"
 
@@ -130,6 +136,13 @@ class TaskSpec(ABC):
     def by_class(self, evaluation: Arrays, classes: Classes) -> list[ClassScores]:
         return []
 
+    def mistakes(self, evaluation: Arrays) -> Indices:
+        """The places in the test split of the images that it gets wrong, the worst first."""
+        return np.empty(0, np.int64)
+
     def exhibits(self, evaluation: Arrays, classes: Classes) -> dict[str, Any]:
-        """From the arrays of `Task.evaluate`, the variables of the folder's `exhibits.html`."""
+        """From the arrays of `Task.evaluate`, the variables of the folder's `exhibits.html`.
+
+        It also gets the test images' `names`.
+        """
         return evaluation

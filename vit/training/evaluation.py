@@ -8,6 +8,7 @@ from safetensors.torch import save
 
 from vit.backbone.weights import Weights, fold, on_host, read_weights, starting_weights
 from vit.cpu import LARGE_MODEL_BATCH
+from vit.data import Dataset
 from vit.device_data import DeviceData, Rows
 from vit.files import write_whole
 from vit.model import ViT
@@ -17,6 +18,7 @@ from vit.tasks import load_task
 from vit.tasks.calibration import Calibration
 from vit.tasks.held_out import HeldOut
 from vit.tasks.metric import Scores
+from vit.tasks.spec import Arrays
 from vit.tensor_files import read_metadata
 from vit.training.job import Job
 
@@ -44,6 +46,16 @@ def evaluate(job: Job, model: Path, data: DeviceData, exhibits: Path, dtype: tor
     scores, tensors = predictor.task.evaluate(vit, split)
     write_whole(exhibits, save(on_host(tensors)))
     return scores
+
+
+@torch.no_grad()
+def score(predictor: Predictor, dataset: Dataset) -> tuple[Scores, Arrays]:
+    """Of a finished model on the test split, in float32, as it predicts."""
+    data = DeviceData(dataset, predictor.normalise.gain.device, resident=False)
+    normalise, calibration = predictor.normalise, predictor.config.calibration
+    split = HeldOut(data, data.rows("test"), normalise, predictor.batch_size, calibration)
+    scores, tensors = predictor.task.evaluate(predictor.vit, split)
+    return scores, {name: each.numpy() for name, each in on_host(tensors).items()}
 
 
 def _calibrate(job: Job, model: ViT, like: HeldOut) -> Calibration:

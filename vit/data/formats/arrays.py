@@ -14,12 +14,12 @@ import numpy as np
 from vit.data.cache import cache_folder
 from vit.data.decode import Pixels
 from vit.data.labels import label_names
+from vit.data.pictures import CHANNELS
 from vit.data.source import Label, Part, Ranging, Source, Split, some, split_named, words
 from vit.errors import InputError
 
 IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data"}
 LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
-CHANNELS = (1, 3, 4)
 NORMALISED = 16  # floats that stay below this were divided by their spread
 
 

@@ -37,7 +37,8 @@ def read(source: Source) -> list[Part]:
         raise InputError(f"{root} has no images. Point --data at a folder that holds some.")
     if not source.options.labelled:
         return _read_unlabelled(source, root, tree)
-    if len(tops) < 2 and not any(map(_subtrees, tops.values())):
+    has_known_class = not tops.keys().isdisjoint(source.options.model_classes)
+    if len(tops) < 2 and not has_known_class and not any(map(_subtrees, tops.values())):
         found = f"only the class {some(map(repr, tops))}" if tops else "no class folders"
         raise NoClassFolders(
             f"{root} has {found}. Put each of at least two classes in a folder of its own, "

@@ -93,12 +93,22 @@ def _read_shard(source: Source, file: Path, split: Split) -> Part:
             origin=origin,
             images=ImageColumn(file, image),
             labels=labels.cells,
+            names=_file_names(shard, image),
             split=splits_of(origin, cells(splitter)) if splitter else split,
             classes=classes or labels.classes,
             heading=None if are_classes else labels.heading,
             groups=columns.groups(group),
             grouped_by=group or "",
         )
+
+
+def _file_names(shard: pq.ParquetFile, column: str) -> list[str]:
+    """Hugging Face keeps them beside the bytes. They serve if each image has its own."""
+    kind = shard.schema_arrow.field(column).type
+    if not (pa.types.is_struct(kind) and kind.get_field_index("path") >= 0):
+        return []
+    names = shard.read([f"{column}.path"]).flatten().column(0).to_pylist()
+    return names if all(names) and len(set(names)) == len(names) else []
 
 
 def _classes(schema: pa.Schema, column: str) -> list[str]:

@@ -64,6 +64,14 @@ def split_of(source: Source, table: Path) -> Split | None:
     return split_named(table.parent.name)
 
 
+def listed_images(source: Source) -> list[Path]:
+    """Of the table that `source` is."""
+    images, _, by_row = read_listing(source, source.path)
+    if by_row:
+        raise ListsNoImages(f"No column of {source.path} names image files. Add one.")
+    return images
+
+
 def read_listing(source: Source, table: Path) -> Listing:
     files = ListedFiles(source, table)
     # A bare word such as `image` is a heading, even if there is an image.png.

@@ -1,9 +1,11 @@
 """Where a classifier goes wrong on the test images."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
+from vit.data.dataset import Indices
 from vit.tasks.spec import Arrays, Classes
 
 MOST_CLASSES = 20  # in the confusion matrix
@@ -11,10 +13,18 @@ MOST_CLASSES = 20  # in the confusion matrix
 
 @dataclass(frozen=True)
 class Mistake:
+    place: int  # in the test split
     image: np.ndarray
     label: str
     prediction: str
     confidence: float
+
+
+@dataclass(frozen=True)
+class ConfusedPair:
+    label: str
+    prediction: str
+    places: list[int]
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ def confusion(labels: np.ndarray, predictions: np.ndarray, classes: Classes) -> 
 def worst_mistakes(evaluation: Arrays, classes: Classes) -> list[Mistake]:
     return [
         Mistake(
+            int(index),
             image,
             classes[evaluation["labels"][index]],
             classes[evaluation["predictions"][index]],
@@ -50,3 +61,12 @@ def worst_mistakes(evaluation: Arrays, classes: Classes) -> list[Mistake]:
         )
         for index, image in zip(evaluation["worst"], evaluation["worst_images"], strict=True)
     ]
+
+
+def confused_pairs(evaluation: Arrays, mistakes: Indices, classes: Classes) -> list[ConfusedPair]:
+    """The most common first."""
+    places = defaultdict(list)
+    for place in mistakes.tolist():
+        places[evaluation["labels"][place], evaluation["predictions"][place]].append(place)
+    pairs = (ConfusedPair(classes[a], classes[b], each) for (a, b), each in places.items())
+    return sorted(pairs, key=lambda pair: -len(pair.places))

@@ -9,13 +9,13 @@ from vit.shapes import Head, Shape
 from vit.stress_sets import STRESS_SETS
 from vit.tasks.by_class import ClassScores, class_scores
 from vit.tasks.calibration import Calibration
-from vit.tasks.classify.mistakes import confusion, worst_mistakes
+from vit.tasks.classify.mistakes import confused_pairs, confusion, worst_mistakes
 from vit.tasks.metric import Metric, Scores
 from vit.tasks.spec import Arrays, Classes, Objective, Paired, Remark, Robustness, TaskSpec
 
 VAL_ACC = Metric("val_acc", "validation accuracy")
-STRESS_ACC = Metric("stress_acc", "stressed accuracy")
-ROBUST_ACC = Metric("robust_acc", "mean of clean and stressed accuracy")
+STRESS_ACC = Metric("stress_acc", "accuracy on partly hidden images")
+ROBUST_ACC = Metric("robust_acc", "mean accuracy on whole and partly hidden images")
 BAL_ACC = Metric("bal_acc", "balanced validation accuracy")
 TEST_ACC = Metric("test_acc", "test accuracy")
 TEST_BAL_ACC = Metric("test_bal_acc", "balanced test accuracy")
@@ -40,8 +40,8 @@ class ClassifySpec(TaskSpec):
     }
     measures: ClassVar = {
         "clean": Metric("clean", "test accuracy"),
-        "stressed": Metric("stressed", "stressed accuracy"),
-        "robust": Metric("robust", "the mean of clean and stressed accuracy"),
+        "stressed": Metric("stressed", "accuracy on partly hidden images"),
+        "robust": Metric("robust", "the mean accuracy on whole and partly hidden images"),
         "balanced": Metric("balanced", "balanced test accuracy"),
     }
     robustness = Robustness(VAL_ACC, STRESS_ACC, {name: f"{name}_acc" for name in STRESS_SETS})
@@ -67,9 +67,14 @@ class ClassifySpec(TaskSpec):
         calibration: Calibration,
     ) -> Mapping[str, Sequence[str]]:
         return {
-            "label": [classes[label] for label in predictions.argmax(1)],
+            "label": self.labels(predictions, classes, calibration),
             "confidence": [f"{confidence:.4f}" for confidence in predictions.max(1)],
         }
+
+    def labels(
+        self, predictions: np.ndarray, classes: Classes, calibration: Calibration
+    ) -> list[str]:
+        return [classes[label] for label in predictions.argmax(1)]
 
     def validation_passes(self, objective: str, epochs: int) -> int:
         stressed_epochs = epochs if objective == ROBUST_ACC.name else 1
@@ -121,10 +126,15 @@ class ClassifySpec(TaskSpec):
         counted = labels, predictions, labels[labels == predictions]
         return class_scores(classes, *(class_counts(each, len(classes)) for each in counted))
 
+    def mistakes(self, evaluation: Arrays) -> Indices:
+        wrong = np.flatnonzero(evaluation["labels"] != evaluation["predictions"])
+        return wrong[np.argsort(-evaluation["confidence"][wrong], kind="stable")]
+
     def exhibits(self, evaluation: Arrays, classes: Classes) -> dict[str, Any]:
         return {
             "matrix": confusion(evaluation["labels"], evaluation["predictions"], classes),
             "mistakes": worst_mistakes(evaluation, classes),
+            "pairs": confused_pairs(evaluation, self.mistakes(evaluation), classes),
         }
 
 

@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,12 +35,17 @@ class MultilabelSpec(TaskSpec):
         classes: Classes,
         calibration: Calibration,
     ) -> Mapping[str, Sequence[str]]:
-        given = predictions >= (calibration.thresholds or 0.5)
+        given = _given_tags(predictions, calibration)
         confidence = np.where(given, predictions, 1 - predictions).min(1)
         return {
             "label": [join_tags(row, classes) for row in given],
             "confidence": [f"{each:.4f}" for each in confidence],
         }
+
+    def labels(
+        self, predictions: np.ndarray, classes: Classes, calibration: Calibration
+    ) -> list[list[str]]:
+        return [list(compress(classes, row)) for row in _given_tags(predictions, calibration)]
 
     def image_scores(self, stored: Arrays, labels: np.ndarray, objective: str) -> Arrays:
         return {"map": map_scores(stored["logits"], labels)}
@@ -62,13 +68,18 @@ class MultilabelSpec(TaskSpec):
         counted = labels, predictions, labels & predictions
         return class_scores(classes, *(each.sum(0) for each in counted))
 
+    def mistakes(self, evaluation: Arrays) -> Indices:
+        wrong_tags = (evaluation["labels"] != evaluation["predictions"]).sum(1)
+        return np.argsort(-wrong_tags, kind="stable")[: np.count_nonzero(wrong_tags)]
+
     def exhibits(self, evaluation: Arrays, classes: Classes) -> dict[str, Any]:
         labels, given = (
             evaluation[name][evaluation["worst"]] for name in ("labels", "predictions")
         )
         missed = [join_tags(row, classes) for row in labels > given]
         added = [join_tags(row, classes) for row in labels < given]
-        return {"worst": list(zip(evaluation["worst_images"], missed, added, strict=True))}
+        worst = zip(evaluation["worst"], evaluation["worst_images"], missed, added, strict=True)
+        return {"worst": list(worst)}
 
 
 SPEC = MultilabelSpec()
@@ -88,6 +99,10 @@ def map_scores(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
         others = hits * _from_here(hits / ranks) - _from_here(hits * precision / ranks)
         scores[order] += average + len(labels) * (own + others) / hits.sum()
     return scores / max(len(tags), 1)
+
+
+def _given_tags(probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
+    return probabilities >= (calibration.thresholds or 0.5)
 
 
 def _from_here(values: np.ndarray) -> np.ndarray:

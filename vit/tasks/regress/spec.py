@@ -55,14 +55,17 @@ class RegressSpec(TaskSpec):
             remarks.append(Remark("R2", f"{test['test_r2']:.3f}", "of the variance is explained"))
         return remarks
 
+    def mistakes(self, evaluation: Arrays) -> Indices:
+        return np.argsort(-np.abs(evaluation["predictions"] - evaluation["labels"]), kind="stable")
+
     def exhibits(self, evaluation: Arrays, classes: Classes) -> dict[str, Any]:
         pairs = np.stack([evaluation["labels"], evaluation["predictions"]], axis=1).astype(float)
-        low, high = pairs.min(), pairs.max()
+        low, high, worst = pairs.min(), pairs.max(), evaluation["worst"]
         return {
             "low": low,
             "high": high,
             "points": (100 * (pairs[:MOST_POINTS] - low) / (high - low or 1)).round(1).tolist(),
-            "worst": zip(evaluation["worst_images"], pairs[evaluation["worst"]], strict=True),
+            "worst": zip(worst, evaluation["worst_images"], pairs[worst], strict=True),
         }
 
 

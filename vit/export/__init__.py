@@ -1,0 +1,1 @@
+"""The way out: a model for programs that have nothing of this package."""
