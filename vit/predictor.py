@@ -99,7 +99,7 @@ class Predictor(nn.Module):
 
     def _batches(self, images: Images) -> Iterator[Tensor]:
         """Decoded as in training. No images are one empty batch."""
-        decoded = map(self._decode, map(as_picture, each_image(images)))
+        decoded = map(self._decode, map(as_picture, each_image(images, self.config.shape[2])))
         batch = list(islice(decoded, self.batch_size))
         while True:
             stack = np.array(batch, np.uint8).reshape(-1, *self.config.shape)

@@ -50,6 +50,7 @@ class TuneBridge:
                 storage_path=str(self.pool.scratch / "tune"),
                 stop=_Stopper(self),
                 verbose=0,
+                progress_reporter=tune.CLIReporter(),  # a notebook's would leave empty outputs
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )

@@ -34,7 +34,8 @@ def test_the_manuals_session_runs_in_a_notebook(tmp_path, monkeypatch):
     )
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
-    [shown] = notebook.cells[0].outputs  # it was quiet
+    *printed, shown = notebook.cells[0].outputs
+    assert not printed, printed
     assert "Test accuracy: " in shown.data["text/plain"]
     trials, classes, seen, score, folder = json.loads(notebook.cells[-1].outputs[0].text)
     assert (trials, classes, seen) == (2, ["left", "right"], 96) and score > 0.9

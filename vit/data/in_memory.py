@@ -75,7 +75,7 @@ def _save(data: Data, folder: Path) -> Path:
 def _arrays(data: Any) -> dict[str, np.ndarray]:
     """Of a stack of images, alone or with its labels. Nothing for any other data."""
     images, *labels = data if isinstance(data, tuple) and len(data) == 2 else [data]
-    if len(getattr(images, "shape", ())) < 2 or hasattr(images, "columns"):
+    if getattr(images, "ndim", 0) < 2 or hasattr(images, "columns"):
         return {}
     arrays = {"x": np.asarray(images)}
     for each in labels:

@@ -42,12 +42,12 @@ def as_picture(image: AnyImage) -> Picture:
     )
 
 
-def each_image(images: Images) -> Iterable[AnyImage]:
-    """One image counts as a list of one."""
+def each_image(images: Images, channels: int) -> Iterable[AnyImage]:
+    """One image counts as a list of one. `channels` are those that the images should have."""
     if isinstance(images, str | os.PathLike | bytes | Image.Image):
         return [images]
     shape = tuple(getattr(images, "shape", ()))
-    if len(shape) == 2 or (len(shape) == 3 and shape[2] in CHANNELS):
+    if len(shape) == 2 or (len(shape) == 3 and (shape[2] in CHANNELS or shape[0] == channels)):
         return [np.asarray(images)]
     if len(shape) == 3 and shape[0] in CHANNELS[1:]:
         raise InputError(

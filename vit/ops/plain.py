@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vit.cpu import cpu_has_bf16
+
 NORM_EPS = 1e-6
 BETA1, BETA2, ADAM_EPS = 0.9, 0.99, 1e-8
 
@@ -12,6 +14,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear` on (B, T, D). In float32 on a CPU it is put as a 1x1 convolution, which PyTorch
     gives to oneDNN. Its matrix products go to MKL, which runs at half the speed on AMD.
     """
+    if _is_bf16_inference(x):
+        return _onednn_linear(x, weight, bias, "none")
     if not x.is_cpu or x.dtype != torch.float32 or torch.compiler.is_exporting():
         return F.linear(x, weight, bias)
     planes = x.unsqueeze(2).permute(0, 3, 1, 2)  # (B, D, T, 1), with channels last
@@ -53,6 +57,8 @@ def attend(
 
 def mlp(x: Tensor, up: Tensor, bias: Tensor, down: Tensor) -> Tensor:
     """(B, T, D) -> (B, T, D), with `up` and `down` both (hidden, D)."""
+    if _is_bf16_inference(x):
+        return _onednn_linear(x, up, bias, "gelu") @ down
     return linear(F.gelu(linear(x, up, bias)), down.T)
 
 
@@ -72,3 +78,12 @@ def adamw(
     spread = (square / (1 - torch.pow(BETA2, step))).sqrt_().add_(ADAM_EPS)
     master.mul_(1 - rate * decay).addcdiv_(mean * (-rate / (1 - torch.pow(BETA1, step))), spread)
     weights.copy_(master)
+
+
+def _is_bf16_inference(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype == torch.bfloat16 and not torch.is_grad_enabled() and cpu_has_bf16()
+
+
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: str) -> Tensor:
+    """As `torch.compile` would have it: the bias and any GELU cost no pass of their own."""
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, then, [], "none")
