@@ -5,12 +5,15 @@ python -m benchmarks.accuracy --data PATH --time 2m [--seeds 3] [--limit N] [--p
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import fmean
+
+from huggingface_hub.constants import HF_HUB_CACHE
 
 from benchmarks.reporting import print_table
 
@@ -20,8 +23,10 @@ def measure(flags: list[str], seed: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "pipeline.search", *flags, "--seed", str(seed)]
         command += ["--out", f"{folder}/out", "--tracking-uri", f"sqlite:///{folder}/mlflow.db"]
+        # The weights are cached, as they are from a user's second search on. The images are not.
+        environment = os.environ | {"XDG_CACHE_HOME": folder, "HF_HUB_CACHE": HF_HUB_CACHE}
         start = time.perf_counter()
-        subprocess.run(command, check=True)
+        subprocess.run(command, check=True, env=environment)
         seconds = time.perf_counter() - start
         return json.loads(Path(folder, "out/summary.json").read_text())["best"]["test_acc"], seconds
 

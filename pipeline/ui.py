@@ -1,7 +1,9 @@
-"""Compare trials in MLflow: `python -m pipeline.ui [DIR]`."""
+"""Compare trials in MLflow: `python -m pipeline.ui [DIR...]`."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,8 +25,10 @@ if TYPE_CHECKING:
 class Options(Settings):
     """Serve MLflow on this machine only, and print the link to a search's leaderboard."""
 
-    search: Annotated[Path | None, POSITIONAL] = Field(
-        None, title="DIR", description="A search's folder. Without it, every search is listed."
+    searches: Annotated[list[Path], POSITIONAL] = Field(
+        [],
+        title="DIR",
+        description="A search's folder. Several share one table. Without any, all are listed.",
     )
     tracking_uri: str | None = Field(
         None, title="URI", description="MLflow's store, if not the one that the search used."
@@ -37,53 +41,70 @@ class Options(Settings):
 def ui(options: Options) -> None:
     """Serves until it is interrupted, unless the store has a server already."""
     from pipeline.record.opening import open_record  # late: --help answers at once
-    from pipeline.tracking.finding import store_of
+    from pipeline.tracking.layout import shared_link
 
-    record = open_record(options.search) if options.search else None
-    uri = store_of(record) if record and not options.tracking_uri else None
-    uri = uri or chosen_uri(options.tracking_uri)
+    records = [open_record(folder) for folder in options.searches]
+    uri = _store(records, options.tracking_uri)
     if (file := sqlite_file(uri)) and not file.is_file():  # MLflow would make an empty store
         raise InputError(
             f"There is no MLflow store at {uri}. Give a search's folder, or --tracking-uri."
         )
     if uri.startswith(("http://", "https://")):
-        print(_links(without_credentials(uri).replace("***@", ""), _searches(uri, record)))
+        server = without_credentials(uri).replace("***@", "")
+        _print_links(
+            (_name(each), shared_link(server, each.experiment.experiment_id, each.view))
+            for each in _searches(uri, records)
+        )
         return
-    with Signals(), serve(uri, free_port(options.port)) as server:
-        searches = _searches(uri, record)  # while the server starts
-        _mend_moves(uri, searches, record)
-        if server.comes_up():
-            print(_links(server.url, searches), flush=True)
+    with Signals(), serve(uri, free_port(options.port)) as own:
+        searches = _searches(uri, records)  # while the server starts
+        for listing, record in zip_longest(searches, records):
+            _mend_moves(uri, listing, record)
+        if own.comes_up():
+            tables = [searches] if records else [[each] for each in searches]
+            _print_links((", ".join(map(_name, each)), _own_link(own.url, each)) for each in tables)
             print("Serving MLflow. Ctrl-C stops it.", file=sys.stderr)
-        raise SearchFailed(f"MLflow's server stopped: {server.last_line()}")
+        raise SearchFailed(f"MLflow's server stopped: {own.last_line()}")
 
 
-def _searches(uri: str, record: "Record | None") -> list["Listing"]:
+def _store(records: list["Record"], flag: str | None) -> str:
+    from pipeline.tracking.finding import store_of
+
+    stores = [*dict.fromkeys(map(store_of, records))] if not flag else []
+    if len(stores) > 1:
+        raise InputError(
+            f"These searches are in different MLflow stores: {' and '.join(stores[:2])}. Run one's "
+            "command again with the other's as --tracking-uri, which trains nothing."
+        )
+    return stores[0] if stores else chosen_uri(flag)
+
+
+def _searches(uri: str, records: list["Record"]) -> list["Listing"]:
+    """One for each record or, without any, all that the store holds."""
     from pipeline.tracking.checks import check_connection, refusing
     from pipeline.tracking.experiment import connect, find_search, list_searches
 
-    search_id = record.plan.id if record else None
     check_connection(uri)
     with refusing(uri):
         client = connect(uri)
-        found = [find_search(client, search_id)] if search_id else list_searches(client)
-    if not any(found):
+        found = [find_search(client, each.plan.id) for each in records] or [*list_searches(client)]
+    if not (found and all(found)):
+        lacking = f"nothing of {records[found.index(None)].folder.shown}" if found else "no search"
         raise InputError(
-            f"MLflow at {uri} holds {'nothing of this' if search_id else 'no'} search. "
+            f"MLflow at {uri} holds {lacking}. "
             "Give another --tracking-uri, or run the search's command again to fill this one."
         )
     return [listing for listing in found if listing]
 
 
-def _mend_moves(uri: str, searches: list["Listing"], record: "Record | None") -> None:
+def _mend_moves(uri: str, listing: "Listing", record: "Record | None") -> None:
     """What cannot be written, or is in use by its search, is served as it is."""
     from sqlalchemy.exc import DBAPIError
 
     from pipeline.tracking.experiment import mend_artifact_paths
 
-    for listing in searches:
-        with suppress(DBAPIError):
-            mend_artifact_paths(uri, listing, record.folder if record else None)
+    with suppress(DBAPIError):
+        mend_artifact_paths(uri, listing, record.folder if record else None)
     if not (record and sqlite_file(uri)):
         return
     folder, was = record.folder, record.locations()
@@ -93,18 +114,22 @@ def _mend_moves(uri: str, searches: list["Listing"], record: "Record | None") ->
             record.upgraded().write_locations(now)
 
 
-def _links(server: str, searches: list["Listing"]) -> str:
-    from pipeline.tracking.layout import VIEW, leaderboard_link
+def _own_link(server: str, searches: list["Listing"]) -> str:
+    from pipeline.tracking.layout import own_link
 
-    rows = []
-    for each in searches:
-        name, view = each.experiment.name, VIEW
-        if each.is_shared and each.folder:
-            name, view = f"{name}: {each.folder.name}", each.search_id
-        link = leaderboard_link(server, each.experiment.experiment_id, view)
-        rows.append(("".join(filter(str.isprintable, name)), link))
+    return own_link(server, {each.search_id: each.experiment.experiment_id for each in searches})
+
+
+def _name(search: "Listing") -> str:
+    name = search.experiment.name
+    name += f": {search.folder.name}" if search.is_shared and search.folder else ""
+    return "".join(filter(str.isprintable, name))
+
+
+def _print_links(links: Iterable[tuple[str, str]]) -> None:
+    rows = list(links)
     width = max(len(name) for name, _ in rows)
-    return "\n".join(f"{name:<{width}}  {link}" for name, link in rows)
+    print("\n".join(f"{name:<{width}}  {link}" for name, link in rows), flush=True)
 
 
 if __name__ == "__main__":

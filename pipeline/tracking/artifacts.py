@@ -13,7 +13,7 @@ from mlflow.types import Schema, TensorSpec
 
 from pipeline.record.record import to_yaml
 from pipeline.record.trial import Trial
-from pipeline.tracking.runs import Runs
+from pipeline.tracking.runs import Runs, totals
 from pipeline.version import ROOT, release
 from vit.model_config import ModelConfig
 
@@ -42,7 +42,7 @@ def upload_result(runs: Runs, model: Trial) -> str:
     client.log_artifact(run_id, str(runs.folder.report))
     uri = client.get_run(run_id).data.tags.get("model_uri")
     if not (uri and _is_current(client, uri.removeprefix("models:/"))):
-        uri = _log_model(runs, run_id, runs.folder.model_of(model))
+        uri = _log_model(runs, run_id, model)
         client.set_tag(run_id, "model_uri", uri)
     return uri
 
@@ -59,13 +59,18 @@ def _is_current(client: MlflowClient, model_id: str) -> bool:
     return has_files and model.tags.get("release") == release()
 
 
-def _log_model(runs: Runs, run_id: str, weights: Path) -> str:
+def _log_model(runs: Runs, run_id: str, trial: Trial) -> str:
+    weights = runs.folder.model_of(trial)
     client, data, config = runs.client, runs.plan.data, ModelConfig.read(weights)
     # The one spec that MLflow passes on as it is. Under uint8 it would cut 0.5 down to black.
     anything = TensorSpec(np.dtype(object), (-1,))
     dtype, shape = runs.plan.task.prediction_type(data.shape, data.classes)
     answers = TensorSpec(np.dtype(dtype), (-1, *shape))
-    logged = client.create_logged_model(runs.experiment_id, "vit", run_id, {"release": release()})
+    settings = {name: str(value) for name, value in trial.params.in_effect().items()}
+    logged = client.create_logged_model(
+        runs.experiment_id, "vit", run_id, {"release": release()}, settings
+    )
+    client.log_batch(run_id, totals(runs.plan, trial, logged.model_id))
     # MLflow warns without an input example, but checking one would import torch into the driver.
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         pyfunc.save_model(

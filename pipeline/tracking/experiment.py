@@ -9,7 +9,7 @@ from mlflow.entities import Experiment, ViewType
 
 from pipeline.record.folder import Folder
 from pipeline.record.plan import Plan
-from pipeline.tracking.layout import own_tags, shared_tags
+from pipeline.tracking.layout import VIEW, own_tags, shared_tags
 from pipeline.tracking.relocation import follow_move
 from pipeline.uris import is_database, sqlite_file, sqlite_uri
 from vit.data.outputs import ARTIFACTS_FOLDER
@@ -30,6 +30,11 @@ class Listing:
     @property
     def is_shared(self) -> bool:
         return self.experiment.tags.get(OWNER_TAG) != self.search_id
+
+    @property
+    def view(self) -> str:
+        """The name of its leaderboard."""
+        return self.search_id if self.is_shared else VIEW
 
     @property
     def folder(self) -> Path | None:

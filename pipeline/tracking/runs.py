@@ -1,5 +1,6 @@
 """A search's MLflow runs. Writing a trial is idempotent: it adds what its run lacks."""
 
+import time
 from dataclasses import dataclass
 
 from mlflow import MlflowClient
@@ -11,7 +12,7 @@ from pipeline.record.results import costs
 from pipeline.record.summary import Summary
 from pipeline.record.trial import Trial
 from pipeline.tracking.experiment import connect, open_experiment
-from pipeline.tracking.layout import NOTE_TAG, note, own_tags, shared_tags
+from pipeline.tracking.layout import NOTE_TAG, RANK, WINNER_MARK, note, own_tags, ranks, shared_tags
 from pipeline.tracking.relocation import local_path
 from vit.tasks.metric import rounded
 
@@ -29,6 +30,7 @@ class Logged:
     epochs: int = 0
     state: str = ""  # written last, so where it is current, the rest is too
     artifacts: str = ""  # the outcome whose files it has
+    rank: int = 0
 
     @classmethod
     def of(cls, run: Run) -> "Logged":
@@ -39,6 +41,7 @@ class Logged:
             int(run.data.metrics.get("epoch", 0)),
             tags.get("state", ""),
             "" if files and not files.exists() else tags.get("artifacts", ""),
+            int(run.data.metrics.get(RANK, 0)),
         )
 
 
@@ -71,9 +74,10 @@ class Runs:
             self.client.set_tag(logged.run_id, "state", state)
             logged.state = state
 
-    def announce(self, summary: Summary, model: Trial) -> None:
-        """Add the verdict. A shared experiment's own description is not ours to change."""
-        run_id = self.logged[model.uid].run_id
+    def announce(self, summary: Summary, trials: list[Trial]) -> None:
+        """Add the result. A shared experiment's own description is not ours to change."""
+        self._rank(trials, summary)
+        run_id = self.logged[trials[summary.best.model_trial].uid].run_id
         run_page = f"#/experiments/{self.experiment_id}/runs/{run_id}"
         if self.is_shared:
             self.client.set_tag(run_id, NOTE_TAG, note(self.plan, summary, run_page))
@@ -82,6 +86,18 @@ class Runs:
             tags = own_tags(self.plan, summary, run_page)
         for name, value in tags.items():
             self.client.set_experiment_tag(self.experiment_id, name, value)
+
+    def _rank(self, trials: list[Trial], summary: Summary) -> None:
+        """MLflow lists a metric's highest step, and a search only ever gains trials."""
+        places, now = ranks(trials, summary), round(1000 * time.time())
+        for trial in trials:
+            logged, rank = self.logged[trial.uid], places[trial.uid]
+            if rank != logged.rank:
+                name = RunTag("mlflow.runName", WINNER_MARK * (rank == 1) + trial.name)
+                self.client.log_batch(
+                    logged.run_id, [Metric(RANK, rank, now, len(trials))], tags=[name]
+                )
+                logged.rank = rank
 
     def _objective_first(self, metrics: dict[str, float]) -> list[tuple[str, float]]:
         """Compare opens on the metric that was logged first."""
@@ -106,14 +122,9 @@ class Runs:
         """Parameters, outcome, cost and status."""
         job, ended = trial.job, _milliseconds(trial, trial.latest.seconds)
         params = job.params.model_dump() | {"epochs": job.epochs, "seed": job.seed}
-        totals = costs(self.plan, trial) | (trial.test or {}) if trial.ended else {}
-        step = len(trial.history)
-        if trial.ended and len(job.probe_depths) > 1:  # MLflow lists a metric's last step
-            totals, step = totals | trial.scores | {"best_depth": trial.params.depth}, step + 1
         self.client.log_batch(
             run_id,
-            # A row that is logged again with the same time and step is stored once.
-            [Metric(name, rounded(value), ended, step) for name, value in totals.items()],
+            totals(self.plan, trial),
             [Param(name, str(value)) for name, value in params.items()],
             [RunTag("outcome", trial.outcome), RunTag("reason", trial.reason)],
         )
@@ -129,6 +140,17 @@ class Runs:
             page = self.client.search_runs([self.experiment_id], ours, page_token=page.token)
             runs += page
         return runs
+
+
+def totals(plan: Plan, trial: Trial, model_id: str | None = None) -> list[Metric]:
+    """Its costs and any test scores. MLflow stores such a row once, however often it is logged."""
+    if not trial.ended:
+        return []
+    values, step = costs(plan, trial) | (trial.test or {}), len(trial.history)
+    if len(trial.job.probe_depths) > 1:  # MLflow lists a metric's last step
+        values, step = values | trial.scores | {"best_depth": trial.params.depth}, step + 1
+    ended = _milliseconds(trial, trial.latest.seconds)
+    return [Metric(name, rounded(value), ended, step, model_id) for name, value in values.items()]
 
 
 def _milliseconds(trial: Trial, seconds_trained: float) -> int:

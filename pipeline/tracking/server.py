@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.system.watchdog import MARK, guarded_scratch
+from pipeline.version import ROOT
 from vit.errors import InputError
 
 HOST, USUAL_PORT = "127.0.0.1", 5000
+APP = "vit-search"
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,12 @@ class Server:
 def serve(uri: str, port: int) -> Iterator[Server]:
     """The server and its children end with this context, even if we are killed."""
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
-    command += ["--host", HOST, "--port", str(port)]
+    command += ["--host", HOST, "--port", str(port), "--app-name", APP]
     with guarded_scratch() as (scratch, mark), Path(scratch, "log").open("w") as log:
+        _register_app(Path(scratch))
+        paths = [scratch, *filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT)]
         environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(paths),
             MARK: mark,
             "MLFLOW_BACKEND_STORE_URI": uri,  # a flag would show its credentials to `ps`
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
@@ -56,6 +61,13 @@ def serve(uri: str, port: int) -> Iterator[Server]:
             command, env=environment, stdout=log, stderr=log, start_new_session=True
         )
         yield Server(process, port, Path(log.name))
+
+
+def _register_app(site: Path) -> None:
+    """MLflow finds an app only as an entry point, which a checkout would lack."""
+    (about := site / "vit_search_ui.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: vit-search-ui")
+    (about / "entry_points.txt").write_text(f"[mlflow.app]\n{APP} = {__package__}.ui_app:app")
 
 
 def free_port(wanted: int | None) -> int:

@@ -91,7 +91,7 @@ class Tracker:
                         self._written[trial.uid] = trial
                         self.run_ids[trial.uid] = runs.logged[trial.uid].run_id
                 if result:
-                    runs.announce(result, trials[result.best.model_trial])
+                    runs.announce(result, trials)
             except Exception:
                 self._runs = None  # what it holds is no longer known
                 raise
