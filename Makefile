@@ -3,13 +3,16 @@ BIN := .venv/bin
 # A search spends much of its time waiting for Ray, so two files of tests run at once.
 PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: search test test-cluster test-lowest lint gpu-check soak
+.PHONY: search test test-slow test-cluster test-lowest lint gpu-check soak
 
 search: .venv/installed  ## A search on the digits, or on ARGS="--data PATH"
 	$(BIN)/python -m pipeline.search $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest $(PARALLEL) $(ARGS)
+	$(BIN)/pytest $(PARALLEL) -m 'not slow' $(ARGS)
+
+test-slow: .venv/installed-dev  ## Whole searches under signals, kills, full disks and other faults
+	$(BIN)/pytest $(PARALLEL) -m slow $(ARGS)
 
 test-cluster: .venv/cluster/installed  ## Real Ray, Slurm, MLflow and PostgreSQL; as root on Debian
 	tests/cluster/live/install.sh

@@ -18,17 +18,21 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from benchmarks.reporting import print_table
 
 
+def timed_search(flags: list[str], folder: Path) -> tuple[float, float]:
+    """A new search's test accuracy, and its seconds from launch to exit. It goes to `out`."""
+    command = [sys.executable, "-m", "pipeline.search", *flags]
+    command += ["--out", f"{folder}/out", "--tracking-uri", f"sqlite:///{folder}/mlflow.db"]
+    # The weights are cached, as they are from a user's second search on. The images are not.
+    environment = os.environ | {"XDG_CACHE_HOME": str(folder), "HF_HUB_CACHE": HF_HUB_CACHE}
+    start = time.perf_counter()
+    subprocess.run(command, check=True, env=environment)
+    seconds = time.perf_counter() - start
+    return json.loads((folder / "out/summary.json").read_text())["best"]["test_acc"], seconds
+
+
 def measure(flags: list[str], seed: int) -> tuple[float, float]:
-    """A new search's test accuracy, and its seconds from launch to exit."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "pipeline.search", *flags, "--seed", str(seed)]
-        command += ["--out", f"{folder}/out", "--tracking-uri", f"sqlite:///{folder}/mlflow.db"]
-        # The weights are cached, as they are from a user's second search on. The images are not.
-        environment = os.environ | {"XDG_CACHE_HOME": folder, "HF_HUB_CACHE": HF_HUB_CACHE}
-        start = time.perf_counter()
-        subprocess.run(command, check=True, env=environment)
-        seconds = time.perf_counter() - start
-        return json.loads(Path(folder, "out/summary.json").read_text())["best"]["test_acc"], seconds
+        return timed_search([*flags, "--seed", str(seed)], Path(folder))
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def test_flags_win_over_a_config_file(tmp_path):
 def test_a_dry_run_prints_the_plan_and_imports_neither_ray_nor_torch(tmp_path):
     shop = Workshop(tmp_path, environment={"PYTHONPROFILEIMPORTTIME": "1"})
     output = shop.run("--dry-run", "--epochs", 27)
-    assert "rungs: 3 and 9" in output
+    assert "after epoch 3 and 9" in output
     assert "none, mask, remove" in output
     assert "256 (16x)" in output
     imported = {line.split()[-1] for line in output.splitlines() if line.startswith("import time")}

@@ -43,6 +43,7 @@ def test_what_starts_from_a_backbone(cached, tmp_path, flags, backbones):
     assert ("No backbone is within --max-params" in output) == ("8.5k" in flags)
 
 
+@pytest.mark.slow
 def test_without_a_network_the_default_is_from_scratch_and_the_result_says_so(tmp_path):
     shop = Workshop(tmp_path)
     flags = ["--space", "default", "--data", arrows(tmp_path / "photos"), "--trials", 1]

@@ -21,6 +21,8 @@ from tests.pipeline.harness import (
     wait_for,
 )
 
+pytestmark = pytest.mark.slow
+
 SLOW = TINY + "depth: [1, 2]\nbatch_size: 16\ndrop_type: mask\n"  # two trials of a few seconds
 FLAGS = ["--epochs", 27, "--final-epochs", 70]
 

@@ -89,7 +89,7 @@ def test_report_and_predict_work_on_a_folder_that_cannot_be_written(tmp_path, na
     for path in (shop.out, *shop.out.rglob("*")):
         path.chmod(0o555)
     page = Path(shop.run("out", command="report", before=UNPRIVILEGED).strip()).read_text()
-    assert "Where the best model goes wrong" in page
+    assert "Where the final model goes wrong" in page
     assert f"{shop.summary['best']['test_acc']:.2%}" in page
     rows = shop.run("out", PHOTOS / "red", command="predict", before=UNPRIVILEGED).splitlines()
     assert len(rows) == 13

@@ -1,8 +1,14 @@
 """What a user does with the result: load it, serve it, predict with it, train it again."""
 
 import csv
+import io
+import json
 import os
+import re
+import subprocess
 import sys
+from base64 import b64decode, b64encode
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,8 +18,12 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from pipeline.predict import as_text
+from pipeline.tracking.vit_pyfunc import ServedModel
 from tests.pipeline.harness import TINY, Workshop, free_port, serving
+from tests.vit.models import save_model
 from vit.predictor import Predictor
+
+WALKTHROUGH = Path(__file__).parents[2] / "docs/walkthrough.md"
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +71,36 @@ def test_mlflow_serves_it(finished, model, digits, tmp_path):
             assert reply.status_code == 400
             assert "(N, 8, 8, 1), as whole numbers from 0 to 255" in reply.json()["message"]
 
+        photo = tmp_path / "one-more.jpg"
+        Image.fromarray(images[0, ..., 0]).convert("RGB").resize((640, 480)).save(photo)
+        [posting] = re.findall(r"```sh\n(printf.*?)```", WALKTHROUGH.read_text(), re.S)
+        printed = subprocess.check_output(
+            ["sh", "-c", posting.replace(":5001", f":{port}")],
+            cwd=tmp_path,
+            env=os.environ | {"no_proxy": "127.0.0.1"},
+        )
+        [answer], own = json.loads(printed)["predictions"], Predictor.load(finished.out)
+        assert [answer["label"]] == own.labels(photo)
+        expected = dict(zip(own.classes, own.predict(photo)[0], strict=True))
+        assert answer["probabilities"] == pytest.approx(expected, abs=1e-5)
+        assert model.predict([photo.read_bytes()])[0]["label"] == answer["label"]
+        for wrong in (str(photo), "bm8gaW1hZ2U="):
+            reply = requests.post(url, json={"inputs": [wrong]})
+            assert reply.status_code == 400 and "image files in base64" in reply.json()["message"]
+
+
+@pytest.mark.parametrize(
+    ("task", "key"), [("multilabel", "label"), ("regress", "predicted"), ("denoise", "image")]
+)
+def test_every_task_answers_an_encoded_file(task, key, tmp_path):
+    served = ServedModel(str(save_model(tmp_path, task) / "model.safetensors"))
+    Image.effect_noise((40, 30), 60).save(file := tmp_path / "noise.png")
+    [answer] = served.predict(["data:image/png;base64," + b64encode(file.read_bytes()).decode()])
+    value = json.loads(json.dumps(answer))[key]
+    if task == "denoise":
+        value = np.asarray(Image.open(io.BytesIO(b64decode(value))))
+    assert np.array_equal(value, served.predictor.labels(file)[0])
+
 
 def test_a_predictor_refuses_floats(finished, digits):
     predictor, floats = Predictor.load(finished.out / "best/model.safetensors"), digits.images / 255
@@ -87,6 +127,7 @@ def test_a_cell_is_never_a_formula():
     assert [as_text(cell) for cell in ("=1+1", "@x", "-1", "cat")] == ["'=1+1", "'@x", "-1", "cat"]
 
 
+@pytest.mark.slow
 def test_train_goes_on_from_saved_weights_at_another_size(finished, tmp_path):
     shop, params = Workshop(tmp_path), finished.out / "best/params.yaml"
     flags = [params, "--init", finished.out, "--image-size", 12, "--seed", 5, "--out", shop.out]
@@ -106,6 +147,7 @@ def test_train_goes_on_from_saved_weights_at_another_size(finished, tmp_path):
     assert "must be one value" in shop.run("space.yaml", command="train", status=2)
 
 
+@pytest.mark.slow
 def test_a_start_that_never_saw_the_validation_images_is_scored_on_them(finished, tmp_path):
     shop, [start] = Workshop(tmp_path), finished.out.glob("trials/search-0000-*")
     baseline = finished.trials()[0]
@@ -142,6 +184,7 @@ def test_a_denoiser_is_searched_without_labels_and_cleans_images(digits, picture
     )
 
 
+@pytest.mark.slow
 def test_the_robust_objective_ranks_and_prunes_on_the_mean(tmp_path):
     shop = Workshop(tmp_path)
     shop.run(

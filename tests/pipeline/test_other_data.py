@@ -41,6 +41,7 @@ def test_a_value_that_the_user_edited_stays(flipped, capsys):
     assert "batch_size 5" in settings_of(capsys, flipped, data="arrows.npz")
 
 
+@pytest.mark.slow
 def test_saved_weights_keep_their_normalisation(finished, digits, tmp_path):
     """The new training images are nearly all ones, which have the least ink."""
     ones, few = np.flatnonzero(digits.labels == 1), digits.train[:10]

@@ -9,6 +9,7 @@ from statistics import fmean
 import numpy as np
 import pytest
 
+from pipeline.export import export
 from tests.pipeline.harness import (
     STORED,
     Workshop,
@@ -24,6 +25,8 @@ from vit.data import load
 from vit.predictor import Predictor
 
 FLAGS = ["--space", "default", "--backbone", "tiny/model.safetensors"]
+BEYOND_ITS_REQUIREMENTS = ["timm", "huggingface_hub", "torchvision", "ray", "optuna", "plotly"]
+BEYOND_ITS_REQUIREMENTS += ["psutil", "rich", "pipeline"]
 LENGTHS = ["--trials", 4, "--confirm", 2, "--lanes", 1]
 
 
@@ -56,11 +59,12 @@ def test_the_mlflow_model_is_whole_and_needs_neither_timm_nor_the_hub(tuned, dig
     np.save(tmp_path / "images.npy", digits.images[digits.test])
     script = f"""
 import sys, numpy
-sys.modules |= dict.fromkeys(["timm", "huggingface_hub"])
+sys.modules |= dict.fromkeys({BEYOND_ITS_REQUIREMENTS})
 import mlflow
 mlflow.set_tracking_uri({tuned.store!r})
 model = mlflow.pyfunc.load_model({tuned.summary["best"]["model_uri"]!r})
 numpy.save("answers.npy", model.predict(numpy.load("images.npy")))
+assert model.predict([b"P5 1 1 255 x"])[0]["label"] in model.metadata.metadata["classes"]
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     served = np.load(tmp_path / "answers.npy")
@@ -87,6 +91,7 @@ def test_the_same_command_trains_nothing_and_notices_other_weights(tuned, tmp_pa
     assert "tiny/model.safetensors's hash: was" in copy.run(*FLAGS, *LENGTHS, status=2)
 
 
+@pytest.mark.slow
 def test_kills_in_every_stage_change_nothing(tuned, tiny_backbone, tmp_path):
     shop = workshop(tmp_path, tiny_backbone)
     for stage, count, number, status in [
@@ -106,6 +111,7 @@ def test_kills_in_every_stage_change_nothing(tuned, tiny_backbone, tmp_path):
     assert weights(shop) == weights(tuned)
 
 
+@pytest.mark.slow
 def test_a_short_time_gives_a_probe_and_more_time_fine_tunes_it(tiny_backbone, tmp_path):
     shop = workshop(tmp_path, tiny_backbone)
     flags = [*FLAGS, "--data", arrows(tmp_path / "photos"), "--max-params", "30k"]
@@ -129,3 +135,14 @@ def test_a_search_is_a_backbone_for_other_images_but_not_for_its_own(tuned, tmp_
     assert f"Backbone {tuned.out}" in shop.run(*flags, "--data", "lines")
     refitted = ["--backbone", STORED / "format_1/out"]
     assert "has trained on these validation images" in shop.run(*flags, *refitted, status=2)
+
+
+@pytest.mark.slow
+def test_a_backbone_may_be_read_by_its_class_token_alone_which_timm_can_load(
+    tiny_backbone, tmp_path
+):
+    shop = workshop(tmp_path, tiny_backbone)
+    (tmp_path / "space.yaml").write_text("backbone: tiny/model.safetensors\npool: cls\n")
+    shop.run("--limit", 300, "--final-epochs", 0, "--lanes", 1)
+    assert shop.summary["best"]["params"]["pool"] == "cls"
+    assert export(shop.out, "timm").images > 6

@@ -1,5 +1,6 @@
 """report.html, from a real search and from made-up ones, and as Chromium shows it."""
 
+import csv
 import json
 import random
 import re
@@ -9,6 +10,7 @@ import sys
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -16,7 +18,7 @@ from safetensors.numpy import save_file
 
 from pipeline.analysis.importance import importances
 from pipeline.analysis.report import write_report
-from pipeline.analysis.search_charts import pareto_front
+from pipeline.analysis.search_charts import _cost_axis, pareto_front
 from pipeline.analysis.search_view import SearchView
 from pipeline.record.folder import Folder
 from pipeline.record.record import Record
@@ -33,14 +35,14 @@ MANY = tuple(f"class {number}" for number in range(1000))
 
 
 @contextmanager
-def chromium():
+def chromium(width=2200, height=1100, **device):
     """A page that keeps its errors, and what it has asked a server for."""
     playwright = pytest.importorskip("playwright.sync_api")
     if not (program := shutil.which("chromium")):
         pytest.skip("needs Chromium")
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program)
-        page = browser.new_page(viewport={"width": 2200, "height": 1100})
+        page = browser.new_page(viewport={"width": width, "height": height}, **device)
         page.errors, page.asked = [], []
         page.on("pageerror", lambda error: page.errors.append(error))
         page.on("console", lambda line: line.type == "error" and page.errors.append(line.text))
@@ -48,7 +50,7 @@ def chromium():
         yield page
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def page():
     with chromium() as page:
         yield page
@@ -103,6 +105,8 @@ def made_up(path, digits, count, shape=(8, 8, 1), classes=None, **flags):
         }
         evaluation |= {"worst": np.arange(16), "worst_images": images}
     save_file(evaluation, folder.of(best) / "evaluation.safetensors")
+    names = [f"{HOSTILE[1]}/{place}.jpg" for place in range(3000)]
+    record.write_test_names(best, replace(data, names=names, test=np.arange(3000)))
     summary = Summary(best=write_best(folder, best, [best], best), data=plan.data, verdict=None)
     return record, trials, summary
 
@@ -128,6 +132,65 @@ def test_a_real_searchs_report_answers_first_and_has_every_part(finished, page):
     page.locator(".tabs label").last.click()
     page.locator(".panel").last.locator(".plot-container").first.wait_for()
     assert page.locator(".panel").first.is_hidden()
+
+
+def test_every_mistake_is_listed_by_name_under_its_pair(finished, page):
+    show(page, finished.out / "report.html")
+    listed = {
+        (name, *pair.locator("b").all_inner_texts())
+        for pair in page.locator(".pairs details").all()
+        for name in pair.locator("li").all_text_contents()
+    }
+    rows = csv.reader((finished.out / "predictions.csv").read_text().splitlines()[1:])
+    assert listed == {(path, label, other) for path, label, other, _ in rows if label != other}
+    named = page.locator("#mistakes figure .file").all_inner_texts()
+    assert len(named) == 16 and set(named) <= {name for name, *_ in listed}
+
+
+def test_on_a_phone_the_models_score_comes_first(finished):
+    with chromium(390, 844) as page:
+        show(page, finished.out / "report.html")
+        score, verdict = (
+            page.locator(each).first.bounding_box() for each in (".tile b", "#verdict")
+        )
+        assert score["y"] + score["height"] < min(844, verdict["y"])
+        assert "Test accuracy" not in page.inner_text("#verdict")
+
+
+def test_on_a_phone_long_names_are_whole_and_a_swipe_scrolls(tmp_path, digits):
+    classes = [
+        f"Corn_(maize)___{name}" for name in ("Common_rust", "Northern_Leaf_Blight", "healthy")
+    ]
+    with chromium(390, 844, has_touch=True, is_mobile=True) as page:
+        show(page, report_of(*made_up(tmp_path, digits, 12, classes=classes)))
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        names = page.locator("th[scope=row] span, #mistakes figcaption div")
+        assert names.evaluate_all("all => all.every(x => x.scrollWidth <= x.clientWidth)")
+        parallel = page.locator(".parallel").first
+        labels = [each.bounding_box() for each in parallel.locator(".xtick text").all()]
+        assert all(a["x"] + a["width"] < b["x"] for a, b in pairwise(labels)) and len(labels) > 8
+
+        chart = page.locator("#curves .chart").first
+        chart.evaluate("chart => chart.scrollIntoView({block: 'center'})")
+        where = "chart => [scrollY, chart._fullLayout.yaxis.range]"
+        top, scale = chart.evaluate(where)
+        touch = page.context.new_cdp_session(page)
+        for kind, y in [
+            ("Start", 480),
+            *(("Move", y) for y in range(460, 300, -20)),
+            ("End", None),
+        ]:
+            points = [{"x": 200 + y % 100, "y": y}] if y else []
+            touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+        page.wait_for_function(f"scrollY > {top} + 50", timeout=5000)
+        assert chart.evaluate(where)[1] == scale
+
+
+@pytest.mark.parametrize("costs", [(9_847_000, 9_847_000), (9_847_010, 9_847_330), (1e6, 2e6)])
+def test_a_cost_axis_has_no_two_ticks_alike(costs):
+    axis = _cost_axis("FLOPs", costs)
+    digits = int(axis["tickformat"].strip(".~s"))
+    assert len({f"{tick:.{digits}g}" for tick in axis["tickvals"]}) == len(axis["tickvals"])
 
 
 def test_the_command_reads_a_running_search_without_torch_ray_or_mlflow(finished, tmp_path):
@@ -192,7 +255,7 @@ def test_a_search_with_no_scores_or_files_yet(tmp_path, digits):
     for trials, result, words in [
         ([], None, "No trial has begun"),
         ([replace(trial, history=(), outcome="running")], None, "1 unfinished"),
-        ([trial], summary, "The best model"),
+        ([trial], summary, "The final model"),
     ]:
         assert words in report_of(record, trials, result).read_text()
 

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from sklearn import metrics
 
+from pipeline.evaluate import evaluate
 from tests.pipeline.harness import TINY, Workshop
 from tests.pipeline.test_report import chromium, show
 from vit.model_config import ModelConfig
@@ -48,6 +49,16 @@ def assert_predict_agrees(shop, rows):
     assert np.mean(np.array(predicted_again(shop, rows, "label")) == labels) > 0.9
 
 
+def assert_evaluate_agrees(shop):
+    """On the search's own table, what it has not learned from is its test split."""
+    [model], summary = evaluate(shop.out, shop.path / "scans").models, shop.summary
+    assert model.standing.images == summary["data"]["test"]
+    assert model.standing.score == pytest.approx(summary["standing"]["score"], rel=0.03)
+    assert {each.path for each in model.mistakes} <= {
+        row["path"] for row in read(shop.out / "predictions.csv")
+    }
+
+
 def sections(shop):
     with chromium() as page:
         return show(page, shop.out / "report.html")
@@ -74,6 +85,7 @@ def test_the_default_finds_a_rare_class_and_the_wrong_labels(tmp_path, tiny_back
     assert defects["precision"] == metrics.precision_score(true, predicted, pos_label="defect")
     assert output.index(standing["sentences"][0]) < output.index("Best: trial")
     assert_predict_agrees(shop, rows)
+    assert_evaluate_agrees(shop)
 
     trained = {f"{number}.png" for number in wrong if images[number]["split"] == "train"}
     doubted = [row["path"] for row in read(shop.out / "doubts.csv")]
@@ -98,6 +110,7 @@ def test_numbers_are_regressed_in_their_own_units(tmp_path, tiny_backbone, digit
         predicted, rel=1e-4
     )
     assert "mistakes" in sections(shop)
+    assert_evaluate_agrees(shop)
 
 
 def test_tags_are_given_at_thresholds_from_validation(tmp_path, tiny_backbone, digits):
@@ -117,6 +130,7 @@ def test_tags_are_given_at_thresholds_from_validation(tmp_path, tiny_backbone, d
     assert "test mAP" in summary["verdict"]["sentence"]
     assert len(ModelConfig.read(shop.out / "best/model.safetensors").calibration.thresholds) == 3
     assert_predict_agrees(shop, rows)
+    assert_evaluate_agrees(shop)
 
 
 def test_a_model_that_has_learned_nothing_says_so_first(tmp_path, digits):

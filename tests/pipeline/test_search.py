@@ -61,6 +61,13 @@ def test_the_output_is_ours_alone(finished):
     assert not re.search(r"INFO|WARN|[Ww]arning|\x1b|VitTrial|pid=", finished.output)
 
 
+def test_the_winner_leads_the_table_and_is_told_apart_from_the_final_model(finished):
+    best = finished.summary["best"]
+    assert re.search(rf"outcome *\n{best['trial']} .* winner *\n", finished.output)
+    assert f"Final model: trial {best['model_trial']}," in finished.output
+    assert finished.output.index("stands for trial 6") < finished.output.index("\nt0")
+
+
 def test_the_same_command_trains_nothing(finished):
     journal = (finished.out / "study.log").read_bytes()
     output = finished.run(*FINISHED_FLAGS)
@@ -83,6 +90,7 @@ def test_another_search_in_the_same_folder_is_refused(finished, flags, differenc
     assert before == {path: path.read_bytes() for path in finished.out.glob("*.*")}
 
 
+@pytest.mark.slow
 def test_a_damaged_copy_extends_elsewhere(finished, tmp_path):
     copy = Workshop(tmp_path / ("é" * 100))
     shutil.copytree(finished.out, copy.out)
@@ -105,6 +113,7 @@ def test_a_damaged_copy_extends_elsewhere(finished, tmp_path):
         assert len(copy.trials("final")) == 1
 
 
+@pytest.mark.slow
 def test_two_searches_at_once_share_a_new_store(tmp_path):
     shops = [Workshop(tmp_path / name) for name in ("first", "second")]
     flags = ["--trials", 3, "--epochs", 2, "--final-epochs", 0, "--lanes", 1]
@@ -124,6 +133,7 @@ def test_a_deleted_experiment_is_written_again(finished):
     assert len(finished.audit()) == len(runs)
 
 
+@pytest.mark.slow
 def test_time_is_shared_out_and_ends_with_a_model(tmp_path):
     shop = Workshop(tmp_path, "depth: [2, 3]\ndrop_type: [none, mask, zero]\n")
     shop.run("--time", "40s", "--confirm", 2, "--data", "lines")
@@ -136,6 +146,7 @@ def test_time_is_shared_out_and_ends_with_a_model(tmp_path):
     assert (shop.out / "best/model.safetensors").exists()
 
 
+@pytest.mark.slow
 def test_a_small_space_is_used_up_and_a_diverged_trial_never_wins(tmp_path):
     shop = Workshop(tmp_path, TINY + "depth: [1, 2]\nlr: [3e-3, 1e6]\n")
     assert "used up" in shop.run("--epochs", 2, "--final-epochs", 0)
@@ -146,10 +157,11 @@ def test_a_small_space_is_used_up_and_a_diverged_trial_never_wins(tmp_path):
     assert (winner["lr"], winner["trial"]) == (3e-3, shop.summary["best"]["trial"])
 
 
+@pytest.mark.slow
 def test_lanes_share_one_worker_on_each_gpu_and_change_no_result(finished, tmp_path):
     shop = Workshop(tmp_path, environment=logical_gpus(tmp_path, 2))
     (tmp_path / "space.yaml").write_text((finished.path / "space.yaml").read_text())
-    assert "2 GPUs x 2 lanes" in shop.run(
+    assert "2 GPUs x 2 trials at once" in shop.run(
         "--trials", 6, "--epochs", 9, "--lanes", 2, "--final-epochs", 0
     )
     shop.audit()
@@ -173,6 +185,7 @@ def test_a_search_on_a_gpu(tmp_path):
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 
 
+@pytest.mark.slow
 def test_a_local_search_from_cached_backbones_stays_on_loopback(tmp_path):
     if not shutil.which("strace") or subprocess.run([*ISOLATED, "true"]).returncode:
         pytest.skip("needs strace, ip and a network namespace")

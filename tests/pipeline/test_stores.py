@@ -57,6 +57,7 @@ def renamed(shop, name):
     return Workshop(shop.path.rename(shop.path.with_name(name)))
 
 
+@pytest.mark.slow
 def test_a_renamed_project_is_mended_and_a_deleted_model_is_logged_again(tmp_path):
     shop = Workshop(tmp_path / "först 100%")
     shutil.copytree(STORED / "format_1_interrupted/photos", shop.path / "photos")
@@ -178,6 +179,7 @@ def test_under_a_database_uri_artifacts_lie_and_move_with_the_search(tmp_path, e
     assert all(run.info.artifact_uri.startswith(shop.path.as_uri()) for run in shop.runs(uri)[1])
 
 
+@pytest.mark.slow
 def test_a_new_store_appears_whole_though_two_make_it_at_once(tmp_path):
     file = tmp_path / "new.db"
     script = f"from pipeline.tracking.experiment import connect; connect('{sqlite_uri(file)}')"

@@ -12,6 +12,7 @@ from tests.pipeline.harness import TINY, Workshop, descendants, logical_gpus, ou
 QUICK = ["--trials", 2, "--epochs", 1, "--final-epochs", 0]
 
 
+@pytest.mark.slow
 def test_one_core_little_memory_and_a_gpu_without_a_driver(tmp_path):
     environment = {
         "RAY_OVERRIDE_RESOURCES": '{"GPU": 1}',
@@ -37,6 +38,7 @@ def test_too_little_address_space_is_refused_in_one_line(tmp_path):
     assert output.count("\n") == 1 and "`ulimit -v` allows 3.0 GiB" in output
 
 
+@pytest.mark.slow
 def test_training_outlives_its_reader_and_a_hangup_under_nohup(tmp_path):
     shop = Workshop(tmp_path)
     limited = ["prlimit", f"--as={machine.LEAST_ADDRESS_SPACE}"]  # the least that is accepted
@@ -64,6 +66,7 @@ def test_a_limit_above_our_own_control_group_counts(tmp_path, monkeypatch, line,
 
 
 @pytest.mark.parametrize("flags", [["--time", "1m"], ["--trials", 1]], ids=["timing", "trial"])
+@pytest.mark.slow
 def test_what_the_memory_monitor_kills_is_not_retried_for_ever(tmp_path, flags):
     monitor = {"RAY_memory_usage_threshold": "0.001", "RAY_min_memory_free_bytes": "-1"}
     shop = Workshop(tmp_path, TINY + "depth: [1, 2]\n", logical_gpus(tmp_path, 0) | monitor)

@@ -2,8 +2,10 @@
 
 import json
 import re
+import shutil
 import signal
 import socket
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
@@ -11,9 +13,17 @@ from mlflow import MlflowClient
 
 from pipeline import ui
 from pipeline.record.opening import open_record
-from pipeline.tracking.layout import own_tags
+from pipeline.tracking.layout import VIEW, VIEW_TAG, own_link, own_tags, shared_link
+from pipeline.tracking.runs import Runs
 from pipeline.tracking.server import free_port
-from tests.pipeline.harness import Workshop, descendants, is_alive, output_of, wait_for
+from tests.pipeline.harness import (
+    Workshop,
+    descendants,
+    is_alive,
+    output_of,
+    stored_project,
+    wait_for,
+)
 from tests.pipeline.test_report import HOSTILE, chromium
 from vit.errors import InputError
 
@@ -35,24 +45,87 @@ def link(finished, tmp_path_factory):
     wait_for(lambda: not any(map(is_alive, children)), seconds=5)
 
 
-def test_the_link_lands_on_a_sorted_leaderboard_and_compare_opens_on_the_objective(finished, link):
-    with chromium() as page:
+def column(page, name):
+    """From the top down."""
+    cells = page.locator(f'.ag-cell[col-id*="{name}"]')
+    cells.first.wait_for(timeout=60_000)
+    placed = cells.evaluate_all("all => all.map(c => [c.getBoundingClientRect().y, c.innerText])")
+    return [text.strip() for _, text in sorted(placed)]
+
+
+def test_the_winner_comes_first_and_the_table_outlasts_a_reload_and_a_visit(finished, link):
+    best, trials = finished.summary["best"], finished.trials()
+    with chromium(1366, 768) as page:
         page.goto(link)
-        page.get_by_text(finished.summary["verdict"]["sentence"]).wait_for(timeout=60_000)
-        to_report = page.get_by_role("link", name="Report").get_attribute("href")
-        cells = page.locator('.ag-cell[col-id*="val_acc"]')
-        cells.first.wait_for()
-        placed = cells.evaluate_all(
-            "all => all.map(c => [c.getBoundingClientRect().y, c.innerText])"
+        names, scores = column(page, "Run Name"), column(page, "val_acc")
+        assert (
+            [name for name in names if "★" in name]
+            == names[:1]
+            == [f"★ {trials[best['trial']].name}"]
         )
-        scores = [float(text) for _, text in sorted(placed)]
-        assert scores == sorted((t.score for t in finished.trials() if t.score), reverse=True)
+        first_line = page.get_by_text(f"Final test accuracy {best['test_acc']:.2%}")
+        assert first_line.inner_text().startswith(f"Trial {best['trial']} won.")
+        page.get_by_role("link", name="Model", exact=True).click(trial=True)  # nothing covers it
+
+        page.reload()
+        assert column(page, "val_acc") == scores
+        page.get_by_role("link", name=names[1]).click()
+        page.get_by_text("About this run").wait_for()
+        page.go_back()
+        assert column(page, "val_acc") == scores
+
+        page.goto(link.partition("?")[0] + "#/experiments")
+        row = page.get_by_role("row").filter(has_text="won.")
+        assert "**" not in row.inner_text()
+        row.get_by_role("link").first.click()
+        assert column(page, "val_acc") == scores
+
+        experiment, model = finished.summary["tracking"]["experiment_id"], best["model_uri"][8:]
+        page.goto(f"{link.partition('?')[0]}#/experiments/{experiment}/models/{model}")
+        for text in ("test_acc", "attn_dropout"):
+            page.get_by_text(text, exact=True).wait_for()
+
+
+def test_several_searches_share_a_table_and_a_tie_has_one_winner(finished, link, tmp_path):
+    other = open_record(shutil.copytree(finished.out, tmp_path / ("a long name " * 8)))
+    other.plan = other.plan.replace(id="abcdef")
+    runs = Runs(finished.store, None, other.folder, other.plan)
+    try:
+        tied = [replace(trial, history=other.trials()[0].history) for trial in other.trials()]
+        for trial in tied:
+            runs.write(trial)
+        runs.announce(other.summary(), tied)
+        searches = {
+            open_record(finished.out).plan.id: finished.summary["tracking"]["experiment_id"]
+        }
+        with chromium(1366, 768) as page:
+            page.goto(own_link(link.partition("/?")[0], searches | {"abcdef": runs.experiment_id}))
+            page.reload()
+            assert ["★" in name for name in column(page, "Run Name")[:4]] == [
+                True,
+                True,
+                False,
+                False,
+            ]
+            assert len(set(column(page, "Experiment Name")[:2])) == 2
+    finally:
+        runs.client.delete_experiment(runs.experiment_id)
+
+
+def test_any_server_gets_the_same_table_and_compare_leads_to_the_curves(finished, link):
+    server, experiment = link.partition("/?")[0], finished.summary["tracking"]["experiment_id"]
+    with chromium() as page:
+        page.goto(shared_link(server, experiment, VIEW))
+        assert column(page, "rank") == [str(rank) for rank in range(1, 15)]
+        to_report = page.get_by_role("link", name="Report").get_attribute("href")
         headers = page.locator(".ag-header-cell").all_inner_texts()
         assert {"stress_acc", "depth", "drop_type", "outcome"} <= {each.strip() for each in headers}
 
         page.locator(".ag-header-select-all:visible input").click()
         page.get_by_role("button", name="Compare").click()
         assert page.locator("[class*=selection-item-content]").last.inner_text() == "val_acc"
+        page.get_by_role("link", name="val_acc", exact=True).click()
+        page.locator(".scatterlayer .trace").nth(13).wait_for(state="attached")
 
         page.goto(link.partition("#")[0] + to_report)
         report = page.frame_locator("iframe")
@@ -66,7 +139,7 @@ def test_the_link_lands_on_a_sorted_leaderboard_and_compare_opens_on_the_objecti
 
 
 def test_a_served_store_gets_links_without_credentials_newest_first(finished, link, capsys):
-    server = link.partition("/#")[0]
+    server = link.partition("/?")[0]
     client = MlflowClient(server)
     newer = client.create_experiment("\x1b[2Jnewer", tags={"search_id": "abc"})
     try:
@@ -75,7 +148,15 @@ def test_a_served_store_gets_links_without_credentials_newest_first(finished, li
         client.delete_experiment(newer)
     first, second = capsys.readouterr().out.splitlines()
     assert re.fullmatch(rf"\[2Jnewer +{server}/#/experiments/{newer}/runs\S+", first)
-    assert second.split()[-1] == link
+    assert second.split()[-1] == shared_link(
+        server, finished.summary["tracking"]["experiment_id"], VIEW
+    )
+
+
+def test_searches_in_different_stores_are_told_how_to_meet(finished, tmp_path):
+    other = stored_project("format_1_interrupted", tmp_path / "project")
+    with pytest.raises(InputError, match="different MLflow stores"):
+        ui.ui(ui.Options(searches=[finished.out, other.out]))
 
 
 def test_no_store_is_made_by_looking_for_one(tmp_path, monkeypatch):
@@ -103,7 +184,6 @@ def test_a_denoiser_sorts_upwards_and_no_name_reaches_the_markdown(finished):
         return own_tags(*changed)
 
     assert tags(name="[link](x) " + HOSTILE[1], classes=HOSTILE) == tags()
-    state = json.loads(
-        json.loads(tags(task="denoise")["mlflow.sharedViewState.leaderboard"])["state"]
-    )
+    denoiser = plan.replace(data=plan.data.replace(task="denoise"))
+    state = json.loads(json.loads(own_tags(denoiser, None)[VIEW_TAG + VIEW])["state"])
     assert (state["orderByKey"], state["orderByAsc"]) == ("metrics.`val_mse`", True)

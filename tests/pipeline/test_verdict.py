@@ -71,7 +71,10 @@ def test_a_real_effect_is_found():
 
 def test_perfect_scores_still_leave_a_bound():
     effect = estimate(np.ones((3, 1000)), np.ones((3, 1000)))
-    assert _finding(CLEAN, effect) == "made no difference larger than 0.3 points to test accuracy"
+    assert (
+        _finding(CLEAN, effect)
+        == "had no clear effect on test accuracy: 0.3 points at most, either way"
+    )
 
 
 def test_a_clear_effect_is_given_with_its_direction():
@@ -91,7 +94,7 @@ def test_a_search_compares_a_matched_pair_on_fresh_seeds(finished):
     files = [next(finished.out.glob(f"trials/*{t.uid[:6]}/scores.safetensors")) for t in plain]
     accuracy = np.mean([load_file(file)["clean"] for file in files])
     assert verdict["effects"]["clean"]["plain"] == pytest.approx(accuracy)
-    assert verdict["sentence"].startswith("After 9 epochs, ")
+    assert verdict["sentence"].startswith("In trials of 9 epochs, ")
     assert verdict["sentence"] in finished.output
 
 
@@ -99,5 +102,5 @@ def test_an_interval_stays_within_what_is_possible():
     effect = estimate(np.array([[1.0] * 9, [0.0] * 9]), np.ones((2, 9)))
     assert (effect.low, effect.high) == (-1, 1)
     assert "cannot tell" in _finding(CLEAN, effect)
-    assert "More seeds" in _finding(CLEAN, effect)
+    assert "More repeats" in _finding(CLEAN, effect)
     assert "More unrelated test images" in _finding(CLEAN, estimate(*np.ones((2, 3, 40))))
