@@ -39,6 +39,7 @@ from pipeline.terminal.streams import readers_optional
 from pipeline.tracking.checks import check_store
 from pipeline.tracking.tracker import Tracker
 from pipeline.uris import chosen_experiment, chosen_uri, without_credentials
+from pipeline.wording import printable
 from search_spaces.schema import Request
 from vit.data import Dataset
 
@@ -68,7 +69,7 @@ def drive(
         folder, stored = inputs.folder, inputs.record()
         # A draft checks the space against the data before Ray starts.
         draft = stored.plan if stored else make_plan(inputs.problem, Devices(gpu=has_gpu()))
-        display.say(*texts.about_fallback(draft))
+        display.warn(*texts.about_fallback(draft))
         if options.dry_run:
             display.say(
                 *texts.about_plan(draft, folder), *texts.dry_run(draft, options, inputs.data)
@@ -149,7 +150,7 @@ def _tracked(
     """However the stages end, MLflow and the table are brought up to date."""
     folder, plan, journal = session.folder, session.plan, session.journal
     uri, experiment = chosen_uri(options.tracking_uri), chosen_experiment(options.experiment)
-    tracker = Tracker(uri, experiment, folder, plan, journal, session.display.say)
+    tracker = Tracker(uri, experiment, folder, plan, journal, session.display.warn)
     try:
         data, store = DataOptions.of(options).data, without_credentials(uri)
         record.write_locations(Locations(folder=folder.path, data=data, store=store))
@@ -180,6 +181,7 @@ def _write_results(
         classes=tuple(classes),
         doubts=tuple(doubts_of(folder, trials, data)),
         notes=tuple(notes_on(plan, trials, classes)),
+        data_notes=tuple(map(printable, data.notes)),
     )
     record.write_summary(summary)
     record.write_test_names(model, data)

@@ -43,7 +43,7 @@ def evaluate(searches: Search | Sequence[Search], data: "Data", **flags: Any) ->
     folders = [searches] if isinstance(searches, str | os.PathLike) else searches
     records = [open_record(_home(Path(folder))) for folder in folders]
     models = [find_model(record.folder.path) for record in records]
-    new = read_new_images(records, as_source(data), reading)
+    new = read_new_images(records, as_source(data, reading.image_column), reading)
     with uncollected():  # late: bad input is refused before torch loads
         from vit.predictor import load_for_use
         from vit.training.evaluation import score

@@ -1,6 +1,7 @@
 """Hand a search's model over: `python -m pipeline.export DIR --format onnx|timm --out OUT`."""
 
 import json
+import operator
 import statistics
 import tempfile
 import timeit
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
+from pipeline.errors import SearchFailed
 from pipeline.options import Lower
 from pipeline.terminal.command import exit_statuses, parse, validated
 from vit.errors import InputError
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 Format = Literal["onnx", "timm"]
 TIMED_RUNS = 15
+TOLERANCE = 0.02  # of the largest output; rounding makes far less
 
 
 class Options(Settings):
@@ -38,14 +41,16 @@ class Export:
     size: int  # in bytes
     images: int  # of the search's own, on which it was compared with `predict`; 0 if on noise
     difference: float  # the largest in any output
-    same_labels: bool
+    other_labels: int | None  # images that it labels differently, if the task has classes
     latency: float  # seconds for one image, on this CPU
     usage: str
     note: str
 
     def __str__(self) -> str:
         images = f"{self.images} of the search's images" if self.images else "random pixels"
-        labels = ", and gives the same labels" if self.same_labels else ""
+        labels = {None: "", 0: ", and gives the same labels"}.get(
+            self.other_labels, f", and gives {self.other_labels} of them another label"
+        )
         return (
             f"Wrote {self.folder}: {self.size / 1e6:,.1f} MB.\n"
             f"On {images}, it differs from predict by at most {self.difference:.2g}{labels}. "
@@ -73,17 +78,22 @@ def export(search: str | Path, format: Format = "onnx", out: str | Path | None =
     with tempfile.TemporaryDirectory(prefix=".", dir=out if out.is_dir() else out.parent) as draft:
         exported = writer.write(predictor, Path(draft))
         theirs, ours = exported.predict(images), predictor.predict(images)
+        difference = float(abs(theirs.astype(float) - ours).max())
+        if not (exported.note or difference <= TOLERANCE * max(float(abs(ours).max()), 1)):
+            raise SearchFailed(
+                f"The export differs from predict by {difference:.2g}, so it is not kept."
+            )
         out.mkdir(exist_ok=True)
         for name in sorted(writer.FILES, key=lambda name: name != writer.CONFIG):  # the mark first
             Path(draft, name).replace(out / name)
     seconds = timeit.repeat(lambda: exported.predict(images[:1]), number=1, repeat=TIMED_RUNS)
-    has_labels = bool(predictor.classes)
+    labels = map(predictor.as_labels, (theirs, ours))
     return Export(
         folder=out,
         size=sum((out / name).stat().st_size for name in writer.FILES),
         images=len(images) if are_real else 0,
-        difference=float(abs(theirs.astype(float) - ours).max()),
-        same_labels=has_labels and predictor.as_labels(theirs) == predictor.as_labels(ours),
+        difference=difference,
+        other_labels=sum(map(operator.ne, *labels)) if predictor.classes else None,
         latency=statistics.median(seconds),
         usage=exported.usage.format(folder=out),
         note=exported.note,

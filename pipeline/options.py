@@ -122,7 +122,7 @@ class RunOptions(DataOptions):
     address: str | None = Field(
         None, title="RAY", description="Join this Ray cluster instead of starting a private one."
     )
-    quiet: bool = Field(False, description="Print nothing but errors.")
+    quiet: bool = Field(False, description="Print only what goes wrong.")
     dry_run: bool = Field(False, description="Check everything and print the plan. Train nothing.")
 
 

@@ -5,7 +5,7 @@ import io
 import signal
 import sys
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -92,11 +92,17 @@ def _write_csv(options: Options) -> None:
     if not options.out or ModelConfig.read(find_model(options.search)).head.dense:
         csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
         return
-    file = options.out / "predicted.csv" if options.out.is_dir() else options.out
+    is_folder = options.out.is_dir() or not (options.out.suffix or options.out.exists())
+    file = options.out / "predicted.csv" if is_folder else options.out
     if file.exists() and not holds_predictions(file):
         raise InputError(f"{file} would be overwritten. Move it, or give another --out.")
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
-    write_whole(file, text.getvalue().encode(errors="surrogateescape"))
+    content = text.getvalue().encode(errors="surrogateescape")
+    if file.exists() and file.read_bytes() != content:  # its labels may have been corrected
+        names = (file.with_stem(f"{file.stem}-old{number}") for number in count(1))
+        kept = file.rename(next(name for name in names if not name.exists()))
+        print(f"The earlier {file} is now {kept}.", file=sys.stderr)
+    write_whole(file, content)
     print(f"Wrote {file}.", file=sys.stderr)
 
 

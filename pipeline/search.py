@@ -60,8 +60,11 @@ def search(data: "Data | Dataset | Options" = "digits", **flags: Any) -> "Result
     loaded = data if isinstance(data, Dataset) else None
     if loaded and (given := flags.keys() & DataOptions.model_fields.keys() - {"task"}):
         raise InputError(f"This data is loaded already. Give {min(given)} to vit.data.load.")
-    source = (data.source or data.name) if isinstance(data, Dataset) else as_source(data)
-    options = validated(Options, flags | {"data": source})
+    if isinstance(data, Dataset):  # so that `train` and `evaluate` read it alike
+        flags = {**data.flags, **flags, "data": data.source or data.name}
+    else:
+        flags["data"] = as_source(data, options.image_column)
+    options = validated(Options, flags)
     finished = drive(options, request or read_space(options.space), launched, loaded=loaded)
     return Result.of(finished) if finished else None
 

@@ -99,6 +99,12 @@ class Predictor(nn.Module):
 
     def _batches(self, images: Images) -> Iterator[Tensor]:
         """Decoded as in training. No images are one empty batch."""
+        if (
+            isinstance(images, np.ndarray)
+            and images.dtype == np.uint8
+            and images.max(initial=0) == 1
+        ):
+            raise ValueError("expected uint8 images, with values from 0 to 255, got only 0 and 1")
         decoded = map(self._decode, map(as_picture, each_image(images, self.config.shape[2])))
         batch = list(islice(decoded, self.batch_size))
         while True:

@@ -19,6 +19,8 @@ from vit.tasks.by_class import ClassScores
 from vit.tasks.metric import Scores
 from vit.tasks.spec import Arrays, Remark
 
+LARGE_SHARE = 0.8
+ONE_SIDED = "Most of these images have one class, so read each class's recall and precision."
 LEAST_MOVE = 0.02  # of a class's share; a smaller one hardly changes a score
 
 
@@ -85,10 +87,12 @@ class Evaluation(Settings):
 def evaluate_model(scored: Scored, leaks: np.ndarray, objective: str) -> ModelEvaluation:
     record, data, scores, arrays = scored
     plan = record.plan.replace(objective=objective)
-    standing, classes = (
-        standing_of(plan, data, arrays, leaks),
-        plan.task.by_class(arrays, data.classes),
+    classes = plan.task.by_class(arrays, data.classes)
+    largest = max((each.images for each in classes), default=0) / len(data.test)
+    advice = (
+        ONE_SIDED if largest > LARGE_SHARE else "Check the labels, or search with these images."
     )
+    standing = standing_of(plan, data, arrays, leaks, advice)
     assert standing
     return ModelEvaluation(
         search=printable(str(record.folder.shown)),

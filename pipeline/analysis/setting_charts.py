@@ -104,7 +104,7 @@ def _parallel(search: SearchView, rung: Rung, scales: dict[str, Scale]) -> Figur
     groups = {
         "the rest": (best_first[~is_top & ~is_best], GREY, 1),
         "best quarter here": (best_first[is_top & ~is_best], BLUE, 1.5),
-        "best in the end": (best_first[is_best], ORANGE, 3),
+        "top of the leaderboard": (best_first[is_best], ORANGE, 3),
     }
     traces = [
         lines(

@@ -19,6 +19,7 @@ from vit.tasks.spec import Arrays
 from vit.tensor_files import read_arrays_if_whole
 from vit.training.job import DOUBTS, HEADS_FILE
 
+RETRAIN = "Do not rely on it: check the labels, add images, or give it more time."
 FEWEST_GROUPS = 10  # among the test images, for a failure to be the model's
 
 
@@ -27,9 +28,12 @@ def sample_of(plan: Plan, data: Dataset, rows: Indices) -> Sample:
 
 
 def standing_of(
-    plan: Plan, data: Dataset, evaluation: Arrays, leaks: np.ndarray
+    plan: Plan, data: Dataset, evaluation: Arrays, leaks: np.ndarray, advice: str = RETRAIN
 ) -> Standing | None:
-    """`leaks` marks the test images that are related to one that the model has learned from."""
+    """`leaks` marks the test images that are related to one that the model has learned from.
+
+    `advice` is given if it does not beat the baseline.
+    """
     task, metric, everything = plan.task, plan.aim.test_metric, np.arange(len(data.test))
     if not (
         paired := evaluation and task.test_scores(evaluation, data, plan.objective, everything)
@@ -56,11 +60,8 @@ def standing_of(
             f" Without the {counted(leaks.sum(), 'test image')} whose copies or group it learned "
             f"from: {_in_words(unrelated, metric)}."
         )
-    advice = (
-        "There are too few unrelated test images to tell: add some."
-        if sample.size < FEWEST_GROUPS
-        else "Do not rely on it: check the labels, add images, or give it more time."
-    )
+    if sample.size < FEWEST_GROUPS:
+        advice = "There are too few unrelated test images to tell: add some."
     warning = f"This model does not clearly beat {plan.aim.baseline}. {advice}"
     return Standing(
         **dict(whole),

@@ -13,11 +13,9 @@ from vit.data import Dataset
 from vit.data.for_scoring import load_for_scoring
 from vit.data.loading import grouping
 from vit.data.near_copies import near_copy_groups, thumbnail
-from vit.data.source import NO_GROUPS, Options
+from vit.data.source import NO_GROUPS, NoSuchColumn, NoSuchGroups, NoTable, Options
 from vit.errors import InputError
 from vit.model_config import ModelConfig, find_model
-
-INHERITED = ("label_column", "image_column", "group")
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,8 @@ def read_new_images(records: list[Record], source: str, flags: ReadingOptions) -
     rows = sets[0].test
     for data in sets[1:]:  # a model may lack a class
         rows = np.intersect1d(rows, data.test)
+    if len({_targets(data, rows) for data in sets}) > 1:
+        raise InputError("These searches predict different things. Evaluate each by itself.")
 
     is_seen = np.zeros(len(rows), bool)
     for record, data in zip(records, sets, strict=True):
@@ -75,6 +75,12 @@ def read_new_images(records: list[Record], source: str, flags: ReadingOptions) -
     return NewImages(sets, seen, leaks, notes)
 
 
+def _targets(data: Dataset, rows: np.ndarray) -> tuple[object, ...]:
+    """Without labels, the images themselves are the targets."""
+    texts = data.label_texts(data.labels[rows])
+    return tuple(texts) if any(texts) else data.shape
+
+
 def _read(record: Record, source: str, flags: ReadingOptions) -> Dataset:
     """With the search's own columns and groups, if the new images have them."""
     config, plan = ModelConfig.read(find_model(record.folder.path)), record.plan
@@ -85,19 +91,38 @@ def _read(record: Record, source: str, flags: ReadingOptions) -> Dataset:
         model_classes=config.classes,
         **flags.model_dump(include=set(ReadingOptions.model_fields)),
     )
-    own = {name: getattr(flags, name) or getattr(plan.source, name) for name in INHERITED}
-    for attempt in (own, own | {"group": flags.group}):
-        with suppress(InputError):
-            return load_for_scoring(source, replace(options, **attempt))
-    return load_for_scoring(source, options)
+    own = plan.source
+    columns = replace(
+        options,
+        label_column=flags.label_column or own.label_column,
+        image_column=flags.image_column or own.image_column,
+    )
+    try:
+        return _grouped(source, columns, own.group)
+    except (NoTable, NoSuchColumn) as error:
+        # Another column's classes are checked against the model's. Its numbers could be anything.
+        if isinstance(error, NoSuchColumn) and not (config.classes or flags.label_column):
+            raise
+        return _grouped(source, options, own.group)
+
+
+def _grouped(source: str, options: Options, searched: str | None) -> Dataset:
+    try:
+        return load_for_scoring(source, replace(options, group=options.group or searched))
+    except NoSuchGroups:
+        data = load_for_scoring(source, options)  # which raises again if the user named them
+        note = f"The search's --group {searched} does not fit these images, so it is not used."
+        return replace(data, notes=(*data.notes, note))
 
 
 def _own_data(record: Record) -> Dataset | None:
     plan = record.plan
     source = plan.source.replace(data=record.locations().data_from(record.folder.path))
-    with suppress(InputError):
-        data = load_data(source, for_backbone=bool(plan.backbones), stored=plan)
-        return data if data.fingerprint == plan.data.fingerprint else None
+    for for_backbone in (bool(plan.backbones), not plan.backbones):  # a program may load either
+        with suppress(InputError):
+            data = load_data(source, for_backbone, stored=plan)
+            if data.fingerprint == plan.data.fingerprint:
+                return data
     return None
 
 

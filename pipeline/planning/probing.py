@@ -20,6 +20,7 @@ SCOUT_IMAGES, SCOUT_IMAGES_A_CLASS = 500, 5
 SCOUT_SHARE = 0.4  # of the time left, that a further scout may take
 PROBE_SHARE = 0.2  # for each probe, when fine-tuning follows
 SOLE_PROBE_SHARE = 0.9
+MOST_IMAGES = 0.6  # of the training images; the rest would add less to a probe than finer patches
 AMPLE = 2  # times its least time, that fine-tuning should have before it takes finer patches
 LEAST_FINAL_IMAGES = 4_000  # or one pass; less would gain too little over the probe
 LEAST_SOLE_IMAGES = 2_000  # for one fine-tuning with no trials before it
@@ -48,9 +49,10 @@ class Costs:
     def forward(self, cell: Cell, images: float) -> float:
         return images * cell.flops * self.speed
 
-    def whole_probe(self, cell: Cell) -> float:
+    def whole_probe(self, cell: Cell, share: float = 1) -> float:
+        """On that share of the training images, and with its test."""
         plan = self.plan
-        return self.forward(cell, plan.data.train + _scored(plan) + plan.evaluation_size)
+        return self.forward(cell, share * plan.data.train + _scored(plan) + plan.evaluation_size)
 
     def trials(self, cell: Cell, count: float) -> float:
         """The scouts had a device, or `threads` cores, to themselves. Trials run in rounds."""
@@ -123,9 +125,8 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
         if cell.params.patch_size <= best.params.patch_size and best.params.depth in cell.depths
     ]
 
-    def finest_probe(room: float) -> Cell:
-        """That can read every image, the test split included."""
-        return [usual, *(cell for cell in finer if costs.whole_probe(cell) <= room)][-1]
+    def finest_probe(room: float, share: float = 1) -> Cell:
+        return [usual, *(cell for cell in finer if costs.whole_probe(cell, share) <= room)][-1]
 
     def order(cell: Cell, room: float = math.inf) -> ProbeOrder:
         images = max(room / costs.forward(cell, 1), best.latest.images) - _scored(plan)
@@ -143,7 +144,7 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
         probes = [order(tuned, room if budget.is_timed else seconds)]
         probes += [order(finest)] if finest.tokens > tuned.tokens else []
     else:
-        cell = finest_probe(room := SOLE_PROBE_SHARE * seconds)
+        cell = finest_probe(room := SOLE_PROBE_SHARE * seconds, MOST_IMAGES)
         probes = [order(cell, room - costs.forward(cell, plan.evaluation_size))]
     return ProbeDecision(
         seconds=budget.limits.seconds,

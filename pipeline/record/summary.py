@@ -87,4 +87,5 @@ class Summary(Settings):
     classes: tuple[ClassScores, ...] = ()
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()
+    data_notes: tuple[str, ...] = ()  # what was left out, resized or grouped
     tracking: Tracking | None = None

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,6 +49,8 @@ class Signals:
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if self.received and number == signal.SIGINT:  # schedulers may repeat the others
+            if hasattr(sys, "ps1"):  # a prompt or a notebook, whose variables must live on
+                raise self.received
             os._exit(self.received.status)
         if not self.received:
             self.received = Interrupted(number)

@@ -1,6 +1,7 @@
 """A live table and progress bar on a terminal, and plain lines anywhere else."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -36,6 +37,12 @@ class Display:
         unwrapped = Text if self.console.is_terminal else (Text, str)
         for part in parts:
             self.console.print(part, soft_wrap=isinstance(part, unwrapped))
+
+    def warn(self, *messages: str) -> None:
+        """Even a quiet search says these."""
+        if self.console.quiet:
+            sys.stderr.writelines(f"{message}\n" for message in messages)
+        self.say(*messages)
 
     def follow(self, plan: Plan, journal: Journal, seconds_left: Callable[[], float]) -> None:
         self._plan, self._journal, self._seconds_left = plan, journal, seconds_left
@@ -81,7 +88,10 @@ class Display:
         line = f"{trial.name:<26}{trial.outcome:<10}{epochs:<13}"
         if trial.score is not None:
             line += f"  {metric.name} {metric.format(trial.score)}"
-        self.say(f"{line}  {trial.reason}" if has_trouble else line.rstrip())
+        if has_trouble:
+            self.warn(f"{line}  {trial.reason}")
+        else:
+            self.say(line.rstrip())
 
     def _frame(self, stage: Stage, planned: float, seconds: float) -> RenderableType:
         trials, shares = self._journal.trials(stage), dict(self._shares)

@@ -60,8 +60,8 @@ class Leaderboard:
         return table
 
 
-def probe_table(plan: Plan, probes: list[Trial]) -> Table:
-    table = _table("trial", "backbone", "tokens", "images", "depth", plan.metric.name)
+def probe_table(plan: Plan, probes: list[Trial], winner: int) -> Table:
+    table = _table("trial", "backbone", "tokens", "images", "depth", plan.metric.name, "")
     for trial in probes:
         params, images = trial.params, f"{trial.job.epoch_size:,}"
         name, tokens = short_name(params.backbone), str(plan.cost(params).tokens)
@@ -72,6 +72,7 @@ def probe_table(plan: Plan, probes: list[Trial]) -> Table:
             images,
             str(params.depth),
             plan.metric.format(trial.score),
+            "winner" * (trial.number == winner),
         )
     return table
 

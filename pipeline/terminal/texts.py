@@ -87,7 +87,7 @@ def conclusion(
     searched = [trial.stopped() for trial in trials if trial.stage == "search"]
     if probes := [trial for trial in trials if trial.stage == "probe" and trial.history]:
         yield from ["", "Frozen backbones, each with a linear head at its best depth:"]
-        yield probe_table(plan, probes)
+        yield probe_table(plan, probes, summary.best.trial)
     if len(searched) > 1:
         yield from ["", f"{len(searched)} trials: {tally(searched)}"]
         winner = [

@@ -11,6 +11,7 @@ from pipeline.record.trial import Trial, ranked
 NOTE_TAG, VIEW_TAG = "mlflow.note.content", "mlflow.sharedViewState."
 VIEW = "leaderboard"  # in a shared experiment, a search's view has its id for a name
 SEARCHES, WORKFLOW = "searches", "workflowType=machine_learning"  # in a link's query
+NO_FINALS = "tags.stage != 'final'"
 RANK, WINNER_MARK = "rank", "★ "
 
 
@@ -65,7 +66,7 @@ def _leaderboard(plan: Plan, summary: Summary | None, *filters: str) -> str:
     }
     # Compare offers only metrics that all runs share, and a refit has no validation score.
     if not summary or summary.best.trial != summary.best.model_trial:
-        filters += ("tags.stage != 'final'",)
+        filters += (NO_FINALS,)
     state = {
         "orderByKey": f"metrics.`{scores[0]}`",
         "orderByAsc": bool(summary) or not shown[0].higher_is_better,

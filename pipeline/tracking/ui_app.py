@@ -15,7 +15,7 @@ from mlflow.server import app as flask_app
 from mlflow.server.fastapi_app import app
 
 from pipeline.tracking.experiment import Listing, list_searches
-from pipeline.tracking.layout import SEARCHES, VIEW_TAG, compact
+from pipeline.tracking.layout import NO_FINALS, SEARCHES, VIEW_TAG, compact
 
 __all__ = ["app"]
 
@@ -41,22 +41,32 @@ def _with_views(response: Response) -> Response:
         each for each in searches if each.search_id in request.args.get(SEARCHES, "").split(",")
     ]
     tables = [*([each] for each in searches if not each.is_shared), asked]
-    script = SCRIPT.render(values=USUAL | dict(filter(None, map(_stored_view, tables))))
+    script = SCRIPT.render(
+        values=USUAL | dict(filter(None, (_stored_view(each, searches) for each in tables)))
+    )
     response.direct_passthrough = False
     page = response.get_data(as_text=True).replace("<head>", f"<head>{script}", 1)
     return Response(page, mimetype="text/html", headers={"Cache-Control": "no-store"})
 
 
-def _stored_view(searches: list[Listing]) -> tuple[str, str] | None:
+def _stored_view(searches: list[Listing], stored: list[Listing]) -> tuple[str, str] | None:
     """The key and the value for one table of these searches."""
     tags = (each.experiment.tags.get(VIEW_TAG + each.view) for each in searches)
     if not (views := [json.loads(json.loads(tag)["state"]) for tag in tags if tag]):
         return None
     view: dict[str, Any] = views[0]
+    ids = sorted({each.experiment.experiment_id for each in searches})
     if len(searches) > 1:
         columns = [column for each in views for column in each["selectedColumns"]]
-        view["selectedColumns"] = [*dict.fromkeys(columns), "attributes.`Experiment Name`"]
-        view["selectedColumns"] += ["tags.`folder`"] * any(each.is_shared for each in searches)
-        view["searchFilter"] = ""  # a filter cannot say `or`
-    ids = sorted({each.experiment.experiment_id for each in searches})
+        columns.append(
+            "tags.`folder`" if len(ids) < len(searches) else "attributes.`Experiment Name`"
+        )
+        # A filter cannot say `or`, so it names the searches that are not wanted.
+        others = (x for x in stored if x.experiment.experiment_id in ids and x not in searches)
+        filters = [f"tags.search_id != '{x.search_id}'" for x in others if x.search_id.isalnum()]
+        filters += [NO_FINALS] * all(NO_FINALS in each["searchFilter"] for each in views)
+        view |= {
+            "selectedColumns": [*dict.fromkeys(columns)],
+            "searchFilter": " and ".join(filters),
+        }
     return VIEW_KEY.format(compact(ids)), json.dumps(view)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,9 @@ import nbformat
 import numpy as np
 import pytest
 
+from pipeline.errors import Interrupted
 from pipeline.search import Options, search
+from pipeline.system.signals import Signals
 from pipeline.version import release
 from tests.pipeline.harness import arrows
 from vit.data import load
@@ -40,6 +43,13 @@ def test_the_manuals_session_runs_in_a_notebook(tmp_path, monkeypatch):
     trials, classes, seen, score, folder = json.loads(notebook.cells[-1].outputs[0].text)
     assert (trials, classes, seen) == (2, ["left", "right"], 96) and score > 0.9
     assert Path(folder).parent == tmp_path / "runs"
+
+
+def test_a_second_interrupt_spares_a_notebooks_kernel(monkeypatch):
+    monkeypatch.setattr(sys, "ps1", "In: ", raising=False)
+    with pytest.raises(Interrupted), Signals() as signals, signals.deferred():
+        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
 
 
 def test_a_dict_is_a_space_and_loaded_data_keeps_its_splits(tmp_path, monkeypatch, capsys):

@@ -116,8 +116,8 @@ def test_a_search_of_format_1_scores_a_table(digits, tmp_path):
         Predictor.load(STORED / "format_1/out"),
     )
     wrong = table.file[table.label != model.labels(files)]
-    assert evaluation.images + evaluation.seen == 40
-    assert {each.path for each in evaluation.models[0].mistakes} <= set(map(str, wrong))
+    assert (evaluation.images, evaluation.seen) == (40, 0)
+    assert {each.path for each in evaluation.models[0].mistakes} == set(map(str, wrong)) != set()
 
 
 def test_predict_reads_a_table_and_writes_every_probability(finished, digits, tmp_path):
@@ -132,6 +132,9 @@ def test_predict_reads_a_table_and_writes_every_probability(finished, digits, tm
     np.testing.assert_allclose(
         probabilities, Predictor.load(finished.out).predict(files), atol=1e-4
     )
+    out.write_text(corrected := out.read_text() + "mine.png,7,1\n")
+    finished.run(*flags, command="predict")
+    assert (tmp_path / "answers-old1.csv").read_text() == corrected != out.read_text()
     assert "would be overwritten" in finished.run(
         *flags, "--out", table, command="predict", status=2
     )

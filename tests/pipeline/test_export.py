@@ -146,4 +146,4 @@ def test_an_export_replaces_an_earlier_one_and_no_other_file(tmp_path):
 
 def test_a_search_of_format_1_is_checked_on_its_own_images(tmp_path):
     exported = export(STORED / "format_1/out", out=tmp_path)
-    assert exported.images > 6 and exported.same_labels and exported.difference < 1e-5
+    assert exported.images > 6 and exported.other_labels == 0 and exported.difference < 1e-5

@@ -14,9 +14,11 @@ import numpy as np
 import pytest
 import requests
 import torch
+from mlflow.pyfunc import get_model_dependencies
 from PIL import Image
 from safetensors.numpy import load_file
 
+from pipeline.evaluate import evaluate
 from pipeline.predict import as_text
 from pipeline.tracking.vit_pyfunc import ServedModel
 from tests.pipeline.harness import TINY, Workshop, free_port, serving
@@ -53,6 +55,8 @@ def test_the_mlflow_model_reproduces_the_test_score_at_any_batch_size(finished, 
     np.testing.assert_allclose(probabilities.sum(1), 1, atol=1e-5)
     np.testing.assert_allclose(model.predict(images[:1]), probabilities[:1], atol=1e-5)
     assert model.metadata.metadata["classes"] == list(digits.classes)
+    listed = Path(get_model_dependencies(finished.summary["best"]["model_uri"])).read_text()
+    assert {"mlflow", "numpy", "pillow", "torch"} <= set(re.findall(r"(\w+)==", listed))
 
 
 def test_mlflow_serves_it(finished, model, digits, tmp_path):
@@ -167,6 +171,8 @@ def test_a_denoiser_is_searched_without_labels_and_cleans_images(digits, picture
     assert best["params"]["lr"] == 3e-3
     assert best["test"]["test_mse"] < 0.2
     assert "test error" in shop.summary["verdict"]["sentence"]
+    [scored] = evaluate(shop.out, digits.images).models
+    assert scored.standing.score == pytest.approx(best["test"]["test_mse"], rel=0.05)
     output = shop.run(shop.out, pictures, "--add-noise", command="predict")
     errors = {"noisy": 0.0, "cleaned": 0.0}
     for row in csv.DictReader(output.splitlines()):

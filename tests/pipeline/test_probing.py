@@ -68,8 +68,10 @@ def decision(plan, seconds, winner=SMALL):
     ("seconds", "tokens", "is_whole", "tunes"),
     [
         (25, 64, False, False),
-        (60, 100, True, False),
-        (135, 225, True, False),
+        (45, 64, True, False),
+        (55, 100, True, False),
+        (65, 144, False, False),
+        (135, 256, True, False),
         (400, 64, True, True),
     ],
 )

@@ -9,8 +9,10 @@ from PIL import Image
 from sklearn import metrics
 
 from pipeline.evaluate import evaluate
+from pipeline.record.opening import open_record
 from tests.pipeline.harness import TINY, Workshop
 from tests.pipeline.test_report import chromium, show
+from vit.errors import InputError
 from vit.model_config import ModelConfig
 
 SPACE = TINY + "depth: 1\nlr: 1e-2\ndrop_type: [none, remove]\n"
@@ -110,6 +112,12 @@ def test_numbers_are_regressed_in_their_own_units(tmp_path, tiny_backbone, digit
         predicted, rel=1e-4
     )
     assert "mistakes" in sections(shop)
+    record = open_record(shop.out)
+    record.plan = record.plan.replace(source=record.plan.source.replace(label_column="target"))
+    record.write_plan()
+    (shop.path / "scans/later.csv").write_text("file,label\n0.png,3\n1.png,4")
+    with pytest.raises(InputError, match="'target' is not there"):
+        evaluate(shop.out, shop.path / "scans/later.csv")
     assert_evaluate_agrees(shop)
 
 

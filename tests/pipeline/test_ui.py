@@ -13,9 +13,10 @@ from mlflow import MlflowClient
 
 from pipeline import ui
 from pipeline.record.opening import open_record
-from pipeline.tracking.layout import VIEW, VIEW_TAG, own_link, own_tags, shared_link
+from pipeline.tracking.layout import VIEW, VIEW_TAG, own_tags, shared_link
 from pipeline.tracking.runs import Runs
 from pipeline.tracking.server import free_port
+from pipeline.uris import sqlite_uri
 from tests.pipeline.harness import (
     Workshop,
     descendants,
@@ -25,6 +26,7 @@ from tests.pipeline.harness import (
     wait_for,
 )
 from tests.pipeline.test_report import HOSTILE, chromium
+from tests.pipeline.test_stores import ui_link
 from vit.errors import InputError
 
 
@@ -86,30 +88,25 @@ def test_the_winner_comes_first_and_the_table_outlasts_a_reload_and_a_visit(fini
             page.get_by_text(text, exact=True).wait_for()
 
 
-def test_several_searches_share_a_table_and_a_tie_has_one_winner(finished, link, tmp_path):
-    other = open_record(shutil.copytree(finished.out, tmp_path / ("a long name " * 8)))
-    other.plan = other.plan.replace(id="abcdef")
-    runs = Runs(finished.store, None, other.folder, other.plan)
-    try:
-        tied = [replace(trial, history=other.trials()[0].history) for trial in other.trials()]
+def test_several_searches_share_a_table_and_a_tie_has_one_winner(finished, tmp_path):
+    """The first two share an experiment, and the second is not asked for."""
+    store, folders = sqlite_uri(tmp_path / "mlflow.db"), []
+    for number, experiment in enumerate(["team", "team", None]):
+        copy = open_record(shutil.copytree(finished.out, tmp_path / f"{number}{' long name' * 8}"))
+        copy.plan = copy.plan.replace(id=f"abc{number}")
+        copy.write_plan()
+        runs, trials = Runs(store, experiment, copy.folder, copy.plan), copy.trials()
+        tied = [replace(trial, history=trials[0].history[:1]) for trial in trials]
         for trial in tied:
             runs.write(trial)
-        runs.announce(other.summary(), tied)
-        searches = {
-            open_record(finished.out).plan.id: finished.summary["tracking"]["experiment_id"]
-        }
-        with chromium(1366, 768) as page:
-            page.goto(own_link(link.partition("/?")[0], searches | {"abcdef": runs.experiment_id}))
-            page.reload()
-            assert ["★" in name for name in column(page, "Run Name")[:4]] == [
-                True,
-                True,
-                False,
-                False,
-            ]
-            assert len(set(column(page, "Experiment Name")[:2])) == 2
-    finally:
-        runs.client.delete_experiment(runs.experiment_id)
+        runs.announce(copy.summary(), tied)
+        folders.append(copy.folder.path)
+    flags = folders[0], folders[2], "--tracking-uri", store
+    with ui_link(tmp_path, *flags) as printed, chromium(1366, 768) as page:
+        page.goto(printed.split()[-1])
+        page.reload()
+        assert ["★" in name for name in column(page, "Run Name")[:4]] == [True, True, False, False]
+        assert len(set(column(page, "Experiment Name")[:2])) == 2
 
 
 def test_any_server_gets_the_same_table_and_compare_leads_to_the_curves(finished, link):

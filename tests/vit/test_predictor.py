@@ -41,6 +41,7 @@ def test_every_form_of_an_image_gets_the_same_answer(model, tmp_path):
         (PHOTO / 255, "expected uint8 .* float64 from 0 to 1"),
         (PHOTO.astype(int) - 9, "from 0 to 255"),
         (PHOTO[:4, :, :2], "one image or 4 grey ones"),
+        (PHOTO // 255, "got only 0 and 1"),
         ([None], "Expected an image, got None"),
         (PHOTO.tolist()[0][0], "Expected an image"),
         ("absent.png", "Cannot read absent.png"),

@@ -1,7 +1,7 @@
 """The one form that every source of images takes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ Indices = NDArray[np.int64]
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Dataset:
     source: str = ""  # as --data would name it, from any working directory
+    flags: Mapping[str, object] = field(default_factory=dict)  # that it was loaded with
     name: str  # safe as a folder name
     images: NDArray[np.uint8]  # (N, H, W, C), with C 1 or 3
     images_file: Path | None = None  # the .npy that `images` maps, for other processes to map too

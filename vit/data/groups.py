@@ -7,8 +7,7 @@ import numpy as np
 
 from vit.data.dataset import Indices
 from vit.data.near_copies import connected, largest_group, near_copy_groups
-from vit.data.source import NO_GROUPS, Part, Source, some
-from vit.errors import InputError
+from vit.data.source import NO_GROUPS, NoSuchGroups, Part, Source, some
 
 UNNAMED = -1
 
@@ -78,12 +77,12 @@ def _matches(pattern: str, names: Sequence[str]) -> list[str]:
     try:
         regex = re.compile(pattern)
     except re.error as error:
-        raise InputError(
+        raise NoSuchGroups(
             f"--group {pattern!r} is no column, and as a pattern: {error}. {mend}"
         ) from None
     found = [regex.search(name) for name in names]
     if missed := [name for name, match in zip(names, found, strict=True) if not match]:
-        raise InputError(
+        raise NoSuchGroups(
             f"--group {pattern!r} is no column, and does not match {some(missed, most=3)}. {mend}"
         )
     return [match[min(regex.groups, 1)] for match in found if match]

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import get_args
@@ -45,7 +46,7 @@ def load(
     for_backbone: bool = False,
 ) -> Dataset:
     """Load a named set, a path, or images in memory. docs/data.md describes the keywords."""
-    source = as_source(source)
+    source = as_source(source, image_column)
     if image_size is not None and not MIN_IMAGE_SIZE <= image_size <= MAX_IMAGE_SIZE:
         raise InputError(
             f"--image-size is {image_size}. Give {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE} pixels."
@@ -76,7 +77,11 @@ def load(
             )
         held_out = max(1_000, limit // 4)
         train, val = train[:limit], sample(val, entry.rows["stratum"], held_out, sampling)
-    return as_dataset(source, entry, train, val, test, may_copy=limit is not None)
+    flags = {"task": task, "image_size": image_size, "limit": limit, "group": group}
+    flags |= {"image_column": image_column, "label_column": label_column}
+    others = {"exclude": options.exclude, "skip_unreadable": skip_unreadable}
+    data = as_dataset(source, entry, train, val, test, may_copy=limit is not None)
+    return replace(data, flags=flags | others)
 
 
 def grouping(source: str, group: str | None) -> str | None:
@@ -124,21 +129,28 @@ def as_dataset(
 def files_to_predict(paths: Sequence[Path], image_column: str | None = None) -> list[Path]:
     """Like `image_files`, but a table stands for the images that it lists, in its order."""
     files: list[Path] = []
-    for is_table, alike in groupby(
-        paths, lambda x: x.suffix.lower() in TABLE_SUFFIXES and x.is_file()
-    ):
-        if not is_table:
+    for are_tables, alike in groupby(paths, _is_table):
+        if are_tables:
+            files += (file for table in alike for file in _listed(table.absolute(), image_column))
+        else:
             files += image_files(list(alike))
-            continue
-        from vit.data.formats.table import listed_images
-
-        for table in alike:
-            around, options = (
-                _files_of(str(table), table.absolute()),
-                Options(image_column=image_column),
-            )
-            files += listed_images(_source(table.absolute(), around, options))
     return files
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and path.is_file()
+
+
+def _listed(table: Path, image_column: str | None) -> list[Path]:
+    """The folders around it, which may be a whole home, are searched only if that is needed."""
+    from vit.data.formats.table import listed_images
+
+    options = Options(image_column=image_column)
+    with suppress(InputError):
+        beside = [str(file) for file in table.parent.iterdir()]
+        if all(map(os.path.isfile, files := listed_images(_source(table, beside, options)))):
+            return files
+    return listed_images(_source(table, _files_of(str(table), table), options))
 
 
 def usual_size(source: str, options: Options) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from vit.errors import InputError
 AnyImage: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | ArrayLike
 Images: TypeAlias = AnyImage | Iterable[AnyImage]
 CHANNELS = (1, 3, 4)
+ROUNDING = 0.001  # by which resizing may push floats beyond 0 and 1
 
 
 def as_picture(image: AnyImage) -> Picture:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from vit.data.decode import Picture
+from vit.errors import InputError
 from vit.shapes import PixelRange, Shape
 
 T = TypeVar("T")
@@ -16,6 +17,18 @@ LabelTask = Literal["classify", "multilabel", "regress", "denoise"]  # the last 
 # What is black and white in deep images: their own extremes, their type's, or these two values
 Ranging = Literal["data", "type"] | PixelRange
 NO_GROUPS = "none"
+
+
+class NoSuchColumn(InputError):
+    """A flag names a column that the table lacks."""
+
+
+class NoTable(InputError):
+    """A flag names a column, but the data has none."""
+
+
+class NoSuchGroups(InputError):
+    """--group is no column, and does not fit the paths."""
 
 
 class Split(IntEnum):

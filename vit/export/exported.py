@@ -10,4 +10,4 @@ class Exported:
 
     predict: Callable[[np.ndarray], np.ndarray]  # like `Predictor.predict`, on stored images
     usage: str  # one line, with {folder} for where it lies
-    note: str = ""
+    note: str = ""  # why its answers must differ a little, if they must

@@ -3,12 +3,14 @@
     pip install onnxruntime pillow numpy
     python label_images.py IMAGES_OR_FOLDERS...
 
-A denoiser's images go to ./denoised.
+A denoiser's images go to a new folder.
 """
 
 import csv
 import json
 import sys
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,8 @@ def pixels_of(file: Path) -> np.ndarray:
     """uint8 (H, W, C), as in training: upright, on white, and stretched to the model's size."""
     height, width, channels = MODEL["shape"]
     with file.open("rb") as stream, Image.open(stream) as opened:
+        if MODEL["pixel_range"] and "RGB;16" in str(opened.tile):
+            raise OSError("Pillow would read this deep colour image as nearly black")
         opened.draft(None, (2 * max(height, width),) * 2)  # a large JPEG decodes at a smaller scale
         is_negative = getattr(opened, "tag_v2", {}).get(262) == 0  # a TIFF's WhiteIsZero
         image = ImageOps.exif_transpose(opened)
@@ -39,7 +43,12 @@ def pixels_of(file: Path) -> np.ndarray:
     return np.asarray(image).reshape(height, width, channels)
 
 
-def cells_of(file: Path, output: np.ndarray) -> dict[str, str]:
+@cache
+def new_folder() -> Path:
+    return Path(tempfile.mkdtemp(prefix="denoised-", dir="."))
+
+
+def cells_of(number: int, file: Path, output: np.ndarray) -> dict[str, str]:
     classes = np.array(MODEL["classes"])
     match MODEL["task"]:
         case "classify":
@@ -49,17 +58,19 @@ def cells_of(file: Path, output: np.ndarray) -> dict[str, str]:
             confidence = np.where(given, output, 1 - output).min()
             return {"label": "|".join(classes[given]), "confidence": f"{confidence:.4f}"}
         case "denoise":
-            Path("denoised").mkdir(exist_ok=True)
-            with (cleaned := Path("denoised", f"{file.name}.png")).open("xb") as stream:
-                Image.fromarray(output[..., 0] if output.shape[2] == 1 else output).save(stream)
+            cleaned = new_folder() / f"{number}-{file.stem}.png"
+            Image.fromarray(output[..., 0] if output.shape[2] == 1 else output).save(cleaned)
             return {"cleaned": str(cleaned)}
         case _:
             return {"predicted": f"{output[0]:.7g}"}
 
 
 def files_in(path: Path) -> list[Path]:
-    images = (file for file in path.rglob("[!.]*") if file.suffix.lower() in SUFFIXES)
-    return sorted(images) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [path]
+    visible = sorted(path.glob("[!.]*"))
+    wanted = (each for each in visible if each.is_dir() or each.suffix.lower() in SUFFIXES)
+    return [file for each in wanted for file in files_in(each)]
 
 
 def as_text(cell: str) -> str:
@@ -71,10 +82,12 @@ def as_text(cell: str) -> str:
 def main(paths: list[str]) -> None:
     session = onnxruntime.InferenceSession(HERE / "model.onnx", providers=["CPUExecutionProvider"])
     table = csv.writer(sys.stdout, lineterminator="\n")
-    for number, file in enumerate(file for path in paths for file in files_in(Path(path))):
+    if not (files := [file for path in paths for file in files_in(Path(path))]):
+        sys.exit(f"No images were given. {__doc__}")
+    for number, file in enumerate(files):
         try:
             [output] = session.run(None, {"images": pixels_of(file)[None]})[0]
-            row = {"path": str(file)} | cells_of(file, output)
+            row = {"path": str(file)} | cells_of(number, file, output)
         except OSError as error:
             sys.exit(f"{file}: {error}")
         if not number:
@@ -83,4 +96,4 @@ def main(paths: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:]) if sys.argv[1:] else sys.exit(__doc__)
+    main(sys.argv[1:])

@@ -51,8 +51,9 @@ def _beyond_timm(config: ModelConfig) -> str | None:
         return f"patch_overlap {config.params.patch_overlap}. Search with 0 in the space."
     if config.params.pool == "both":
         return (
-            "`pool: both`, whose head reads the class token beside the mean of the others. Set "
-            "`pool: cls` in the space, or in a copy of best/params.yaml for pipeline.train."
+            "`pool: both`, whose head reads the class token beside the mean of the others. For "
+            "one that it can, copy best/params.yaml to best/cls.yaml, write `pool: cls` there, and "
+            "run python -m pipeline.train on that file."
         )
     return None
 

@@ -1,12 +1,14 @@
 """Data that a Python program holds gives what the same files would."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader, Subset, TensorDataset
-from torchvision.datasets import ImageFolder
+from torch.utils.data import DataLoader, Subset, SubsetRandomSampler, TensorDataset
+from torchvision.datasets import FakeData, ImageFolder
 from torchvision.transforms import v2
 
 from vit.data import load
@@ -71,6 +73,39 @@ def test_hugging_faces_splits_names_and_order_of_classes_are_kept(files):
     data = load(splits)
     assert data.classes == ("dog", "cat", "ant")
     assert sorted(data.names[row] for row in data.test) == sorted(files[-6:])
+
+
+def test_a_loaders_sampler_and_a_tables_folders_keep_their_splits(files, tmp_path):
+    whole = ImageFolder("photos")
+    parts = {"train": [n for n in range(30) if n % 10 < 8], "test": [8, 19, 29]}
+    data = load(
+        {name: DataLoader(whole, sampler=SubsetRandomSampler(each)) for name, each in parts.items()}
+    )
+    assert sorted(data.names[row] for row in data.test) == [
+        whole.samples[n][0] for n in parts["test"]
+    ]
+
+    moved = [f"{'test' if number < 3 else 'train'}/{number}.png" for number in range(30)]
+    for file, name in zip(files, moved, strict=True):
+        os.renames(file, name)
+    data = load(
+        pd.DataFrame({"image": moved, "mask": moved, "label": LABELS}), image_column="image"
+    )
+    assert sorted(data.names[row] for row in data.test) == moved[:3]
+
+
+def test_zero_is_a_label_and_one_hot_rows_are_classes(files):
+    assert load((IMAGES, np.array(NUMBERS, object))).labels.tolist() == NUMBERS
+    rows = np.eye(3)[NUMBERS]
+    for given in ((files, rows), (files, rows.tolist()), TensorDataset(FLOATS, torch.tensor(rows))):
+        assert load(given).labels.tolist() == NUMBERS
+    columns = pd.DataFrame(rows, columns=["dog", "cat", "ant"])
+    assert pairs(load((IMAGES, columns))) == pairs(load("photos"))
+
+
+def test_a_random_transform_is_refused():
+    with pytest.raises(InputError, match="Leave out its random transforms"):
+        load(FakeData(30, (3, 8, 8), transform=lambda image: np.asarray(image) ^ os.urandom(1)[0]))
 
 
 def test_a_tables_groups_tags_numbers_and_gaps(files):

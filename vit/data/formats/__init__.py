@@ -4,7 +4,7 @@ import errno
 
 from vit.data.files import SUFFIXES
 from vit.data.formats import file_names, folders, idx, npz, other_tables, parquet, table
-from vit.data.source import Part, Source, some
+from vit.data.source import NoTable, Part, Source, some
 from vit.errors import InputError
 
 # Each has `claims(root, file)` and `read(source, claimed files)`. The first that claims a file
@@ -33,7 +33,7 @@ def _read(source: Source) -> list[Part]:
     if names_columns and not files and source.path.is_dir():
         kind, files = table, other_tables.find(source)
     if names_columns and not (files and kind in WITH_COLUMNS):
-        raise InputError(
+        raise NoTable(
             f"{source.path} has no Parquet file or table for --image-column and "
             "--label-column to choose from. Drop them, or point --data at the table."
         )

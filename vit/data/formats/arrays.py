@@ -14,7 +14,7 @@ import numpy as np
 from vit.data.cache import cache_folder
 from vit.data.decode import Pixels
 from vit.data.labels import label_names
-from vit.data.pictures import CHANNELS
+from vit.data.pictures import CHANNELS, ROUNDING
 from vit.data.source import Label, Part, Ranging, Source, Split, some, split_named, words
 from vit.errors import InputError
 
@@ -143,7 +143,7 @@ def _scaled(
 ) -> np.ndarray | Scaled:
     """Deeper images stay as they are, for the decoder to scale."""
     low, high = float(extremes.min()), float(extremes.max())
-    if low > -0.001 and high < 1.001:
+    if low > -ROUNDING and high < 1 + ROUNDING:
         scale = 255.0
     # Floats that peak just above 1 are not on a 0-255 scale: they would all come out black.
     elif low >= 0 and high <= 255 and (images.dtype.kind != "f" or high >= NORMALISED):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from vit.data.label_kinds import is_list
-from vit.data.source import NO_GROUPS, Label, Options, Split, some, split_named
+from vit.data.source import NO_GROUPS, Label, NoSuchColumn, Options, Split, some, split_named
 from vit.errors import InputError
 
 USUAL_NAMES = {
@@ -42,7 +42,7 @@ class Columns:
             if asked in fitting:
                 return asked
             problem = f"does not hold {role}s" if asked in self.names else "is not there"
-            raise InputError(
+            raise NoSuchColumn(
                 f"{self.origin}: the {flag} {asked!r} {problem}. Choose from {listed}."
             )
         usual = [name for name in fitting if name.lower() in USUAL_NAMES[role]]

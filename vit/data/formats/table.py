@@ -149,7 +149,8 @@ def _read_table(source: Source, table: Path, split: Split) -> Part:
 def _by_folder(table: Path, images: list[Path]) -> list[Split]:
     """Paths such as train/1.png and test/2.png give the splits, if all are of that kind."""
     depth = len(table.parent.parts)
-    tops = ["".join(file.parts[depth:-1][:1]).lower() for file in images]
+    inside = (file.parts[depth:-1] if file.is_relative_to(table.parent) else () for file in images)
+    tops = ["".join(folders[:1]).lower() for folders in inside]
     splits = [SPLIT_WORDS[folder] for folder in tops if folder in SPLIT_WORDS]
     known = len(splits) == sum(map(bool, tops)) and Split.TRAIN in splits
     return [SPLIT_WORDS.get(name, Split.TRAIN) if known else Split.TRAIN for name in tops]
