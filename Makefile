@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # A search spends much of its time waiting for Ray, so two files of tests run at once.
 PARALLEL := --numprocesses 2 --dist loadfile

@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f docker/Dockerfile -t vit-search:local .
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # Triton compiles its launchers as it runs. CUDA itself comes with torch.
 RUN apt-get update \

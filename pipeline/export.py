@@ -93,7 +93,7 @@ def export(search: str | Path, format: Format = "onnx", out: str | Path | None =
         size=sum((out / name).stat().st_size for name in writer.FILES),
         images=len(images) if are_real else 0,
         difference=difference,
-        other_labels=sum(map(operator.ne, *labels)) if predictor.classes else None,
+        other_labels=sum(map(operator.ne, *labels, strict=True)) if predictor.classes else None,
         latency=statistics.median(seconds),
         usage=exported.usage.format(folder=out),
         note=exported.note,

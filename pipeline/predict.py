@@ -5,7 +5,7 @@ import io
 import signal
 import sys
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import batched, count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -123,8 +123,7 @@ def _batches(
             else:
                 raise InputError(f"{pixels} Or pass --skip-unreadable.")
 
-    decoded = readable()
-    while batch := list(islice(decoded, FILES_AT_ONCE)):
+    for batch in batched(readable(), FILES_AT_ONCE, strict=False):
         yield [path for path, _ in batch], np.stack([pixels for _, pixels in batch])
 
 

@@ -32,7 +32,7 @@ class ModelConfig(Settings):
     def read(cls, path: Path | str) -> Self:
         try:
             return cls.model_validate_json(read_metadata(path).get(CONFIG_KEY, ""))
-        except (SafetensorError, ValidationError):
+        except SafetensorError, ValidationError:
             raise InputError(f"{path} is damaged, or is not a model of vit-search.") from None
 
     @property

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator
-from itertools import islice
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -106,12 +106,10 @@ class Predictor(nn.Module):
         ):
             raise ValueError("expected uint8 images, with values from 0 to 255, got only 0 and 1")
         decoded = map(self._decode, map(as_picture, each_image(images, self.config.shape[2])))
-        batch = list(islice(decoded, self.batch_size))
-        while True:
+        batches = batched(decoded, self.batch_size, strict=False)
+        for batch in chain([next(batches, ())], batches):
             stack = np.array(batch, np.uint8).reshape(-1, *self.config.shape)
             yield torch.from_numpy(stack).to(self.normalise.gain.device)
-            if not (batch := list(islice(decoded, self.batch_size))):
-                return
 
     def _decode(self, picture: Picture) -> Pixels:
         config = self.config

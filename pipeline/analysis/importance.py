@@ -61,7 +61,7 @@ def _terms(settings: Tried, curved: bool) -> dict[str, list[np.ndarray]]:
         if len(levels) < 2:
             continue
         if isinstance(levels[0], str):
-            terms[name] = [np.array([value == level for value in values]) for level in levels[1:]]
+            terms[name] = [np.array([x == level for x in values], float) for level in levels[1:]]
         else:
             slope = np.zeros(len(values))
             slope[[value is not None for value in values]] = _ranks(present)

@@ -108,7 +108,7 @@ class RayJobs(Target):
                 f"Ray at {shown} needs its token. Set RAY_AUTH_TOKEN to the cluster's, or "
                 "RAY_AUTH_MODE=disabled if it has none."
             ) from None
-        except (OSError, RuntimeError, ValueError):
+        except OSError, RuntimeError, ValueError:
             raise InputError(
                 f"No Ray Jobs server answers at {shown}. Give the --address of the head's "
                 "dashboard, which needs ray[default]."

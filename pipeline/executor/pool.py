@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
@@ -27,8 +27,6 @@ from vit.engine.protocol import DeviceInfo, OutOfMemory
 from vit.engine.sharing import default_lanes
 from vit.errors import InputError
 from vit.training.job import Job
-
-T = TypeVar("T")
 
 PROCESS_BYTES = 400 << 20  # with torch imported
 MOST_THREADS = 8  # a small model gains nothing from more
@@ -101,7 +99,7 @@ class DevicePool:
         lanes = math.ceil(min(self.lanes, trials / devices.count))
         return {"CPU": 0, "GPU": 10_000 // lanes / 10_000}
 
-    def call(self, work: Work[T]) -> T:
+    def call[T](self, work: Work[T]) -> T:
         """On the engine of any device."""
         self._is_warm = True
         return _result(self._submit(work))
@@ -123,7 +121,7 @@ class DevicePool:
     def _describe(self) -> "ray.ObjectRef[DeviceInfo]":
         return self._submit(lambda engine: engine.describe(), needs_gpu=False)
 
-    def _submit(self, work: Work[T], needs_gpu: bool = True) -> "ray.ObjectRef[T]":
+    def _submit[T](self, work: Work[T], needs_gpu: bool = True) -> "ray.ObjectRef[T]":
         share = {"num_cpus": 0, "num_gpus": 0.01} if self.gpu else {"num_cpus": 1}
         task = _remote_call.options(**share, retry_exceptions=[WorkerDied])
         return task.remote(self.config, work, needs_gpu)
@@ -158,14 +156,14 @@ def _most_gpus() -> int:
     return int(text)
 
 
-def _on_device(config: EngineConfig, work: Work[T], needs_gpu: bool) -> T:
+def _on_device[T](config: EngineConfig, work: Work[T], needs_gpu: bool) -> T:
     return EngineLink(config).call(work, needs_gpu=needs_gpu)
 
 
 _remote_call: Any = ray.remote(max_calls=0)(_on_device)
 
 
-def _result(pending: "ray.ObjectRef[T]") -> T:
+def _result[T](pending: "ray.ObjectRef[T]") -> T:
     try:
         return ray.get(pending)
     except RayError as error:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import ray
@@ -24,9 +24,8 @@ from vit.data import Dataset
 if TYPE_CHECKING:
     from vit.engine.engine import Engine
 
-T = TypeVar("T")
 # A call of an engine's method. It goes to another process, so it may close over plain data only.
-Work = Callable[["Engine"], Coroutine[Any, Any, T]]
+type Work[T] = Callable[["Engine"], Coroutine[Any, Any, T]]
 
 IDLE_SECONDS = 60.0  # after which a silent trial is put away, and a worker without trials leaves
 NO_MEMORY = "the machine ran out of memory. Free some, or lower --lanes, --image-size or batch_size"
@@ -62,7 +61,7 @@ class EngineLink:
             self._engine = _new_engine(config.with_images(ray.get(config.data)), gpu=False)
             self._runner = asyncio.Runner()
 
-    def call(self, work: Work[T], trial: Path = Path(), needs_gpu: bool = True) -> T:
+    def call[T](self, work: Work[T], trial: Path = Path(), needs_gpu: bool = True) -> T:
         """Calls for one `trial` take turns. Without `needs_gpu`, even a broken GPU answers."""
         if self._lack:
             raise OSError(self._lack)  # which stops the search, and blames no trial
@@ -107,7 +106,7 @@ class GpuWorker:
         self.last_calls: dict[Path, float] = {}  # the time of each trial's
         self.turns: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def call(self, work: Work[T], trial: Path, needs_gpu: bool) -> T:
+    async def call[T](self, work: Work[T], trial: Path, needs_gpu: bool) -> T:
         self.engine = self.engine or asyncio.ensure_future(self._open())
         try:
             engine = await self.engine

@@ -133,7 +133,7 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
         return _order(plan, cell, images)
 
     # More time must not give a worse model, so the probe that less time would buy is run as well.
-    rival = finest_probe(SOLE_PROBE_SHARE * costs.least_tuning(usual))
+    rival = finest_probe(SOLE_PROBE_SHARE * costs.least_tuning(usual), MOST_IMAGES)
     extra = 0 if rival is usual else costs.whole_probe(rival)
     least = costs.least_tuning(usual) + extra
     may_tune = max(plan.space.values_of("tuned_blocks")) > 0

@@ -146,7 +146,7 @@ def _augmenting_is_harmless(plan: Plan, winner: Trial, searched: list[Trial]) ->
     """A short schedule may do best without augmentation, but a long one needs it."""
     bounds = [AUGMENT_HARM * error for error in plan.task.errors(winner.scores)]
     return any(
-        all(map(operator.le, plan.task.errors(trial.scores), bounds))
+        all(map(operator.le, plan.task.errors(trial.scores), bounds, strict=True))
         for trial in searched
         if trial.params.augment == "vary" and trial.share >= winner.share
     )

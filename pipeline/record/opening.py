@@ -23,7 +23,7 @@ def open_record(path: Path) -> Record:
             return Format1Record(folder, written)
     except InputError:
         raise
-    except (yaml.YAMLError, ValueError, KeyError, TypeError):
+    except yaml.YAMLError, ValueError, KeyError, TypeError:
         raise InputError(
             f"{folder.settings} is damaged, or is not a search's. Restore it, or use another "
             "folder."

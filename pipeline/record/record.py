@@ -60,7 +60,7 @@ class Record:
         """None until a search has had a result."""
         try:
             return Summary.model_validate_json(self.folder.summary.read_bytes())
-        except (FileNotFoundError, ValidationError):  # the same command writes it again
+        except FileNotFoundError, ValidationError:  # the same command writes it again
             return None
 
     def locations(self) -> Locations:

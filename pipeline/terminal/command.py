@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
+from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
@@ -20,7 +20,6 @@ from pipeline.wording import flag
 from search_spaces.yaml_file import did_you_mean, read_mapping
 from vit.errors import InputError
 
-Model = TypeVar("Model", bound=BaseModel)
 SCRIPT = "vit-search"
 POSITIONAL = "positional"  # annotates an optional field that needs no flag
 
@@ -30,7 +29,9 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See {self.prog} --help.")
 
 
-def parse(model: type[Model], command: str, arguments: Sequence[str] | None = None) -> Model:
+def parse[Model: BaseModel](
+    model: type[Model], command: str, arguments: Sequence[str] | None = None
+) -> Model:
     """Flags win over `--config FILE`. Both reach `model` as text, so the same rules parse them."""
     parser = _parser(model, command)
     given, unknown = parser.parse_known_args(arguments)
@@ -47,7 +48,7 @@ def parse(model: type[Model], command: str, arguments: Sequence[str] | None = No
     )
 
 
-def validated(
+def validated[Model: BaseModel](
     model: type[Model], values: dict[str, Any], named: Callable[[str], str] = str
 ) -> Model:
     """With an error that gives the value and the rule. `named` says where a value came from."""

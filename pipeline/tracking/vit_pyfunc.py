@@ -15,9 +15,8 @@ class ServedModel:
     def __init__(self, path: str) -> None:
         self.predictor = load_for_use(path)
 
-    def predict(self, images: Any) -> np.ndarray | list[dict[str, Any]]:
+    def predict(self, images: np.ndarray) -> np.ndarray | list[dict[str, Any]]:
         """Pixels get the bare predictions. Files, as bytes or in base64, get labels too."""
-        images = images if isinstance(images, np.ndarray) else np.array(images, object)
         try:
             if images.ndim == 1 and len(images) and isinstance(images[0], str | bytes):
                 return self._answers(self.predictor.predict(list(map(_content, images))))

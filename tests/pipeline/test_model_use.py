@@ -11,6 +11,7 @@ from base64 import b64decode, b64encode
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import requests
 import torch
@@ -87,7 +88,10 @@ def test_mlflow_serves_it(finished, model, digits, tmp_path):
         assert [answer["label"]] == own.labels(photo)
         expected = dict(zip(own.classes, own.predict(photo)[0], strict=True))
         assert answer["probabilities"] == pytest.approx(expected, abs=1e-5)
-        assert model.predict([photo.read_bytes()])[0]["label"] == answer["label"]
+        assert (
+            model.predict(pd.DataFrame({"image": [photo.read_bytes()]}))[0]["label"]
+            == answer["label"]
+        )
         for wrong in (str(photo), "bm8gaW1hZ2U="):
             reply = requests.post(url, json={"inputs": [wrong]})
             assert reply.status_code == 400 and "image files in base64" in reply.json()["message"]
@@ -99,7 +103,9 @@ def test_mlflow_serves_it(finished, model, digits, tmp_path):
 def test_every_task_answers_an_encoded_file(task, key, tmp_path):
     served = ServedModel(str(save_model(tmp_path, task) / "model.safetensors"))
     Image.effect_noise((40, 30), 60).save(file := tmp_path / "noise.png")
-    [answer] = served.predict(["data:image/png;base64," + b64encode(file.read_bytes()).decode()])
+    [answer] = served.predict(
+        np.array(["data:image/png;base64," + b64encode(file.read_bytes()).decode()], object)
+    )
     value = json.loads(json.dumps(answer))[key]
     if task == "denoise":
         value = np.asarray(Image.open(io.BytesIO(b64decode(value))))

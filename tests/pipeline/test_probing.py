@@ -69,9 +69,9 @@ def decision(plan, seconds, winner=SMALL):
     [
         (25, 64, False, False),
         (45, 64, True, False),
-        (55, 100, True, False),
+        (55, 100, False, False),
         (65, 144, False, False),
-        (135, 256, True, False),
+        (170, 256, True, False),
         (400, 64, True, True),
     ],
 )

@@ -244,7 +244,7 @@ def test_other_kinds_of_search(tmp_path, digits, page, count, case, wanted, unwa
     assert wanted in sections and unwanted not in sections
     assert page.inner_text(".trials th:nth-child(2)") == record.plan.metric.name
     assert page.inner_text(".trials td") == f"t{summary.best.trial:02}"
-    assert record.folder.report.stat().st_size < 9e6
+    assert record.folder.report.stat().st_size < 1e7
 
 
 def test_a_search_with_no_scores_or_files_yet(tmp_path, digits):

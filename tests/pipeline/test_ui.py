@@ -52,7 +52,7 @@ def column(page, name):
     cells = page.locator(f'.ag-cell[col-id*="{name}"]')
     cells.first.wait_for(timeout=60_000)
     placed = cells.evaluate_all("all => all.map(c => [c.getBoundingClientRect().y, c.innerText])")
-    return [text.strip() for _, text in sorted(placed)]
+    return [text.strip().rpartition("\n")[2] for _, text in sorted(placed)]  # after a name's colour
 
 
 def test_the_winner_comes_first_and_the_table_outlasts_a_reload_and_a_visit(finished, link):
@@ -121,6 +121,8 @@ def test_any_server_gets_the_same_table_and_compare_leads_to_the_curves(finished
         page.locator(".ag-header-select-all:visible input").click()
         page.get_by_role("button", name="Compare").click()
         assert page.locator("[class*=selection-item-content]").last.inner_text() == "val_acc"
+        page.get_by_role("link", name="bal_acc", exact=True).hover()
+        page.mouse.wheel(0, 2000)  # the table draws only the rows that show
         page.get_by_role("link", name="val_acc", exact=True).click()
         page.locator(".scatterlayer .trace").nth(13).wait_for(state="attached")
 

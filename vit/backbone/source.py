@@ -86,7 +86,7 @@ def _facts_beside(file: Path) -> TimmFacts:
         inputs, default = written.get("pretrained_cfg", {}), hub.IMAGENET
         mean, std = tuple(inputs.get("mean", default.mean)), tuple(inputs.get("std", default.std))
         return TimmFacts(written.get("model_args", {}).get("num_heads"), Normalisation(mean, std))
-    except (ValueError, AttributeError, TypeError):
+    except ValueError, AttributeError, TypeError:
         raise InputError(
             f"{config} is not the config of a timm model. Mend or remove it."
         ) from None

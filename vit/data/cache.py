@@ -51,7 +51,7 @@ def cached(name: str, identity: object, stamp: str, fill: Callable[[Path], None]
     folder = cache_folder() / f"{name}-{key}" / stamp
     try:
         return _read(folder)
-    except (OSError, ValueError, EOFError):  # absent, or damaged since it was written
+    except OSError, ValueError, EOFError:  # absent, or damaged since it was written
         pass
     try:
         return _refill(folder, fill)
@@ -105,7 +105,7 @@ def _refill(folder: Path, fill: Callable[[Path], None]) -> Entry:
     with FileLock(home / "lock"):
         try:
             return _read(folder)  # another process wrote it while this one waited
-        except (OSError, ValueError, EOFError):
+        except OSError, ValueError, EOFError:
             pass
         for outdated in home.glob("*/"):  # a search that has one mapped keeps reading it
             shutil.rmtree(outdated, ignore_errors=True)

@@ -51,8 +51,8 @@ def all_groups(
 def _with_copies(named: Indices, pixel_hashes: np.ndarray) -> Indices:
     """Groups that share an image become one, unless a blank or a logo would join a great many."""
     _, first, inverse = np.unique(pixel_hashes, return_index=True, return_inverse=True)
-    joined = connected(named.max() + 1, np.stack([named, named[first][inverse]]))[named]
-    largest = max(largest_group(len(named)), 2 * np.bincount(named).max())
+    joined = connected(int(named.max()) + 1, np.stack([named, named[first][inverse]]))[named]
+    largest = max(largest_group(len(named)), 2 * int(np.bincount(named).max()))
     return np.where(np.bincount(joined)[joined] > largest, joined.max() + 1 + named, joined)
 
 

@@ -11,9 +11,9 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Indexed(Protocol):
     def __getitem__(self, key: Any, /) -> Any: ...
 
 
-Data: TypeAlias = str | os.PathLike[str] | Indexed | Iterable[Any]
+type Data = str | os.PathLike[str] | Indexed | Iterable[Any]
 ROWS_AT_ONCE, ROWS_LOOKED_AT = 256, 20
 
 
@@ -142,7 +142,7 @@ def _save_images(
     # The images wait in a mapped file, since they need not fit in memory.
     kind, others = pa.struct({"bytes": pa.binary(), "path": pa.string()}), list[Row]()
     with pa.ipc.new_file(file.with_suffix(".arrow"), pa.schema({"image": kind})) as waiting:
-        while batch := list(islice(rows, ROWS_AT_ONCE)):
+        for batch in batched(rows, ROWS_AT_ONCE, strict=False):
             waiting.write(pa.table({"image": pa.array([_encoded(x[image]) for x in batch], kind)}))
             others += ({name: _plain(row[name]) for name in row if name != image} for row in batch)
     images = pa.ipc.open_file(pa.memory_map(str(file.with_suffix(".arrow")))).read_all()["image"]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, compress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from vit.data.source import NO_GROUPS, Part, Ranging, Source, some
 from vit.data.targets import read_targets
 from vit.errors import InputError
 from vit.shapes import PixelRange, Shape
-
-T = TypeVar("T")
 
 # All that loading needs to know of an image, so that it never reads the pixels again.
 ROW = np.dtype(
@@ -53,7 +51,9 @@ class Passes:
         self.unreadable: list[str] = []
         self._check()
 
-    def over_usable(self, function: Callable[[Picture], T], title: str) -> Iterator[tuple[int, T]]:
+    def over_usable[T](
+        self, function: Callable[[Picture], T], title: str
+    ) -> Iterator[tuple[int, T]]:
         wanted = np.flatnonzero(self.usable).tolist()
         # Pixels that are already decoded would take longer to send to a worker than to handle here.
         arrays = isinstance(next(self._pictures()), np.ndarray)

@@ -113,5 +113,5 @@ def tags_of(label: str | tuple[str, ...], separator: str | None) -> tuple[str, .
 def _unquoted(text: str) -> str:
     try:
         return str(ast.literal_eval(text))
-    except (SyntaxError, ValueError):  # typed by hand, so a backslash is only that
+    except SyntaxError, ValueError:  # typed by hand, so a backslash is only that
         return text[1:-1]

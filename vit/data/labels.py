@@ -92,7 +92,9 @@ def refuse_twins(origin: str, labels: Iterable[str]) -> None:
 def check_classes(origin: str, classes: Sequence[str], labels: Indices, splits: Indices) -> None:
     trained = np.unique(labels[splits == Split.TRAIN])
     if len(trained) < 2:
-        found = f"only the class {classes[trained[0]]!r}" if len(trained) else "no labelled images"
+        found = (
+            f"only the class {classes[int(trained[0])]!r}" if len(trained) else "no labelled images"
+        )
         raise InputError(
             f"{origin} has {found} to train on. "
             "Point --data at training images of at least two classes."

@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
 
 from vit.data.decode import Picture, Pixels, UnreadableImage, decode
 from vit.shapes import PixelRange, Shape
 
-T = TypeVar("T")
 MAX_CHUNK = 64  # pictures sent to a worker at once
 WAVE = 16  # chunks a worker may run ahead of a slow reader: joblib itself never waits for one
 MAX_WORKERS, PICTURES_WORTH_A_WORKER = 32, 32
@@ -32,7 +30,7 @@ def worker_count(pictures: int) -> int:
     return max(1, min(cpu_count(), MAX_WORKERS, pictures // PICTURES_WORTH_A_WORKER))
 
 
-def map_pictures(
+def map_pictures[T](
     function: Callable[[Picture], T],
     pictures: Iterable[Picture],
     *,
@@ -66,7 +64,9 @@ def map_pictures(
                 progress.advance(bar, len(results))
 
 
-def _map_chunk(function: Callable[[Picture], T], chunk: list[Picture]) -> list[T | UnreadableImage]:
+def _map_chunk[T](
+    function: Callable[[Picture], T], chunk: list[Picture]
+) -> list[T | UnreadableImage]:
     results: list[T | UnreadableImage] = []
     for picture in chunk:
         try:

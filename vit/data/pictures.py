@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +13,8 @@ from vit.data.deep_pixels import is_deep_grey
 from vit.data.orientation import upright
 from vit.errors import InputError
 
-AnyImage: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | ArrayLike
-Images: TypeAlias = AnyImage | Iterable[AnyImage]
+type AnyImage = str | os.PathLike[str] | bytes | Image.Image | ArrayLike
+type Images = AnyImage | Iterable[AnyImage]
 CHANNELS = (1, 3, 4)
 ROUNDING = 0.001  # by which resizing may push floats beyond 0 and 1
 

@@ -110,9 +110,8 @@ def _unwrapped(data: Any) -> tuple[Any, Sequence[int] | None]:
 def _refuse_random_transforms(data: Any, indices: Sequence[int]) -> None:
     """Held-out images would be augmented too, and no call would resume its search."""
     for index in islice(indices, REREAD):
-        first, again = (_row(data[index]).get("image", b"") for _ in range(2))
-        pictures = as_picture(first), as_picture(again)
-        if isinstance(pictures[0], np.ndarray) and not np.array_equal(*map(np.asarray, pictures)):
+        first, again = (as_picture(_row(data[index]).get("image", b"")) for _ in range(2))
+        if isinstance(first, np.ndarray) and not np.array_equal(first, np.asarray(again)):
             raise InputError(
                 "The data set changes an image each time that it is read. Leave out its random "
                 "transforms: the search adds its own."

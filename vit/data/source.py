@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from vit.data.decode import Picture
 from vit.errors import InputError
 from vit.shapes import PixelRange, Shape
 
-T = TypeVar("T")
 Label = str | tuple[str, ...] | None  # one cell's text, several tags, or nothing
 LabelTask = Literal["classify", "multilabel", "regress", "denoise"]  # the last reads no labels
 # What is black and white in deep images: their own extremes, their type's, or these two values
@@ -109,7 +108,7 @@ def split_named(name: str) -> Split | None:
     return splits.pop() if len(splits) == 1 else None
 
 
-def with_training(splits: Mapping[T, Split | None]) -> dict[T, Split | None]:
+def with_training[T](splits: Mapping[T, Split | None]) -> dict[T, Split | None]:
     """If nothing is named for training, then what names no split is, and so is a lone split."""
     if Split.TRAIN in splits.values():
         return dict(splits)
