@@ -7,6 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from pipeline.options import DataOptions, Options
+from pipeline.system.imports import forgo_widgets
 from pipeline.terminal.command import exit_statuses, parse, validated
 from vit.errors import InputError
 
@@ -43,6 +44,7 @@ def search(data: "Data | Dataset | Options" = "digits", **flags: Any) -> "Result
     Returns None after a dry run. Raises `InputError`, `SearchFailed` or `Interrupted`.
     """
     launched = monotonic()
+    forgo_widgets()
     from pipeline.driver import drive  # late: --help and bad flags answer at once
     from pipeline.result import Result
     from search_spaces.schema import read_space, space_from

@@ -73,9 +73,6 @@ class RayExecutor(ExitStack):
 
     @cached_property
     def _pool(self) -> "DevicePool":
-        # In a notebook, Ray's imports ask for widgets that we never show.
-        logging.getLogger("ray.widgets.util").addFilter(lambda _: False)
-        warnings.filterwarnings("ignore", "IProgress not found")
         with self._signals.deferred():
             scratch = self.enter_context(ray_runtime(self._options.address))
         from pipeline.executor.pool import open_pool

@@ -1,6 +1,6 @@
 """The flags that bound a search, and that a later command may raise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pipeline.options import Options
 
@@ -15,6 +15,7 @@ class Limits:
     trials: int | None = None
     seeds: int = 3
     final_epochs: int | None = None
+    epochs: int | None = None
 
     @classmethod
     def of(cls, options: Options) -> "Limits":
@@ -23,7 +24,15 @@ class Limits:
             trials=options.trials,
             seeds=options.confirm,
             final_epochs=options.final_epochs,
+            epochs=options.epochs,
         )
+
+    @property
+    def leave_the_length_open(self) -> bool:
+        return {self.seconds, self.trials, self.epochs, self.final_epochs} == {None}
+
+    def assuming(self, seconds: float | None) -> "Limits":
+        return replace(self, seconds=seconds) if self.leave_the_length_open else self
 
     def choosing_share(self, usual: float) -> float:
         """Of the time, for the search and confirm stages."""

@@ -27,6 +27,7 @@ LEAST_SOLE_IMAGES = 2_000  # for one fine-tuning with no trials before it
 TRAINING_PASSES = 3.5  # what training on an image costs, in forward passes
 TRIAL_SURVIVAL = 0.7  # the share of the trials' epochs that is run
 UNTIMED_SECONDS = 300  # as if, since without --time there are many more trials
+USUAL_SECONDS = 20 * 60  # the most that a CPU takes, unless a flag sets the length
 SOLVING_SECONDS = 5  # with writing a large model's files
 FINISHING_SECONDS = 2 * STAGE_SECONDS + CLOSING_SECONDS + SOLVING_SECONDS
 MOST_FEATURE_BYTES = 2**30
@@ -196,10 +197,9 @@ def refit_images(plan: Plan, budget: Budget, probe: Trial) -> int:
     return _within_memory(plan, params, kept + max(more, 0))
 
 
-def estimate(
-    plan: Plan, budget: Budget, devices: Devices, done: list[Trial], decision: ProbeDecision
-) -> float:
+def estimate(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> float:
     """Seconds for the whole of a search without --time, roughly."""
+    decision = decide(plan, budget, devices, done)
     costs, limits, data = Costs(plan, devices, done), budget.limits, plan.data
     cells = [cell_of(plan, order) for order in decision.probes]
     seconds = budget.spent + FINISHING_SECONDS
@@ -215,6 +215,12 @@ def estimate(
     )
     final = costs.final(cells[0], passes * plan.refit_size)
     return seconds + costs.trials(cells[0], trials) + final
+
+
+def assumed_seconds(budget: Budget, devices: Devices, estimate: float) -> float | None:
+    """The --time to keep to, if a whole search would take too long without one."""
+    is_too_long = estimate > USUAL_SECONDS and not devices.gpu
+    return USUAL_SECONDS if is_too_long and budget.limits.leave_the_length_open else None
 
 
 def _scored(plan: Plan) -> int:

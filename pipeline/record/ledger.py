@@ -43,6 +43,7 @@ class ProbeDecision(Settings):
 
 class Ledger(Settings):
     seconds: float = 0  # spent on all but the final stage, in all runs
+    assumed_seconds: float | None = None  # as if of --time, where no flag sets the length
     searched: tuple[SearchLimit, ...] = ()  # limits that the search stage has reached
     probing: tuple[ProbeDecision, ...] = ()
     seeds: tuple[SeedDecision, ...] = ()

@@ -105,15 +105,29 @@ class ProbeQueue(TrialQueue):
         yield from decision.probes
 
     def _decide(self, scouts: list[Trial]) -> ProbeDecision:
-        session, ledger = self.session, self.session.journal.ledger
-        devices = session.executor.devices()
-        decision = probing.decide(session.plan, session.budget, devices, scouts)
+        session, devices = self.session, self.session.executor.devices()
+        if not session.budget.is_timed:
+            self._estimate(scouts)
+        decision, ledger = (
+            probing.decide(session.plan, session.budget, devices, scouts),
+            session.journal.ledger,
+        )
         session.journal.write_ledger(ledger.replace(probing=(*ledger.probing, decision)))
         self.expected_trials = len(scouts) + len(decision.probes)
-        if not session.budget.is_timed:
-            seconds = probing.estimate(session.plan, session.budget, devices, scouts, decision)
-            session.display.say(f"This search should take {about(seconds)}. --time sets a limit.")
         return decision
+
+    def _estimate(self, scouts: list[Trial]) -> None:
+        session, journal = self.session, self.session.journal
+        devices = session.executor.devices()
+        seconds = probing.estimate(session.plan, session.budget, devices, scouts)
+        if limit := probing.assumed_seconds(session.budget, devices, seconds):
+            journal.write_ledger(journal.ledger.replace(assumed_seconds=limit))
+            session.display.say(
+                f"A whole search would take {about(seconds)} here, so this one keeps to "
+                f"{about(limit)}. --time sets another limit."
+            )
+        else:
+            session.display.say(f"This search should take {about(seconds)}. --time sets a limit.")
 
     def _job(self, order: ProbeOrder) -> Job:
         session, cell = self.session, probing.cell_of(self.session.plan, order)

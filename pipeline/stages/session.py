@@ -22,8 +22,9 @@ class Stopwatch:
     journal: Journal
 
     def budget(self) -> Budget:
-        elapsed = time.monotonic() - self.launched
-        return replace(self.at_launch, elapsed=elapsed, ledger=self.journal.ledger)
+        elapsed, ledger = time.monotonic() - self.launched, self.journal.ledger
+        limits = self.at_launch.limits.assuming(ledger.assumed_seconds)
+        return replace(self.at_launch, elapsed=elapsed, ledger=ledger, limits=limits)
 
     def record(self) -> None:
         """For the next run, against whose time it counts."""

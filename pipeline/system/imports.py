@@ -1,6 +1,8 @@
-"""Importing torch is most of the start-up of `predict`, and of each stage's new processes."""
+"""What importing large libraries costs, and what it prints."""
 
 import gc
+import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,3 +17,9 @@ def uncollected() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def forgo_widgets() -> None:
+    """In a notebook, importing Ray and Optuna asks for ipywidgets, which we never show."""
+    logging.getLogger("ray.widgets.util").addFilter(lambda _: False)
+    warnings.filterwarnings("ignore", "IProgress not found")

@@ -64,7 +64,8 @@ import mlflow
 mlflow.set_tracking_uri({tuned.store!r})
 model = mlflow.pyfunc.load_model({tuned.summary["best"]["model_uri"]!r})
 numpy.save("answers.npy", model.predict(numpy.load("images.npy")))
-assert model.predict(numpy.array([b"P5 1 1 255 x"], object))[0]["label"] in model.metadata.metadata["classes"]
+[answer] = model.predict(numpy.array([b"P5 1 1 255 x"], object))
+assert answer["label"] in model.metadata.metadata["classes"]
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     served = np.load(tmp_path / "answers.npy")

@@ -1,6 +1,7 @@
 """Which probes run, on made-up speeds and with no training."""
 
 import math
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
@@ -11,6 +12,7 @@ from pipeline.options import Options
 from pipeline.planning import probing
 from pipeline.planning.devices import Devices
 from pipeline.planning.finetune import Finetune
+from pipeline.planning.limits import Limits
 from pipeline.planning.planner import Problem, make_plan
 from pipeline.record.plan import DataFacts
 from pipeline.record.trial import Origin, Trial
@@ -140,3 +142,23 @@ def test_time_that_is_too_short_for_trials_goes_to_one_fine_tuning(seconds, epoc
         length = probing.sole_tuning_length(plan, left, probe, speed)
         assert length[0] == epochs
         assert 0.5 * seconds < math.prod(length) / speed < seconds - probing.FINISHING_SECONDS
+
+
+@pytest.mark.parametrize(
+    ("slowness", "flags", "gpu", "limit"),
+    [
+        (0.5, {}, False, None),
+        (4, {}, False, 1200),
+        (4, {"trials": 8}, False, None),
+        (99, {}, True, None),
+    ],
+)
+def test_a_slow_cpu_keeps_to_twenty_minutes_unless_a_flag_sets_the_length(
+    slowness, flags, gpu, limit
+):
+    plan, devices = plan_of(), replace(DEVICES, gpu=gpu)
+    untimed = replace(budget(None), limits=Limits.of(Options(**flags)))
+    scouts = [probed(plan, order) for order in probing.scouts(plan)]
+    seconds = slowness * probing.estimate(plan, untimed, devices, scouts)
+    assert probing.assumed_seconds(untimed, devices, seconds) == limit
+    assert untimed.limits.assuming(1200).seconds == (None if flags else 1200)
