@@ -11,7 +11,7 @@ MAX_KEPT_SIDE = 224
 # The models are small, so larger images shrink to about the area of this square.
 TYPICAL_SIDE, MAX_CHOSEN_SIDE = 96, 128
 # For a backbone they are stretched to a square. Each of these sides has many divisors.
-BACKBONE_SIDES, MANY_IMAGES = (24, 48, 72, 120, 240), 20_000
+BACKBONE_SIDES, MANY_IMAGES = (16, 24, 48, 72, 120, 240), 20_000
 MAX_PATCH, MAX_PATCHES = 32, 1024
 
 
