@@ -79,7 +79,8 @@ def export(search: str | Path, format: Format = "onnx", out: str | Path | None =
         exported = writer.write(predictor, Path(draft))
         theirs, ours = exported.predict(images), predictor.predict(images)
         difference = float(abs(theirs.astype(float) - ours).max())
-        if not (exported.note or difference <= TOLERANCE * max(float(abs(ours).max()), 1)):
+        scale = max(float(abs(ours).max()), 1)
+        if not difference <= TOLERANCE * scale:
             raise SearchFailed(
                 f"The export differs from predict by {difference:.2g}, so it is not kept."
             )
@@ -87,6 +88,10 @@ def export(search: str | Path, format: Format = "onnx", out: str | Path | None =
         for name in sorted(writer.FILES, key=lambda name: name != writer.CONFIG):  # the mark first
             Path(draft, name).replace(out / name)
     seconds = timeit.repeat(lambda: exported.predict(images[:1]), number=1, repeat=TIMED_RUNS)
+    note = ""
+    if exported.predict_as_resized:
+        moved = abs(exported.predict_as_resized(images) - ours).max() / scale
+        note = f"Its library resizes in another way, which moves outputs by up to {moved:.1%}."
     labels = map(predictor.as_labels, (theirs, ours))
     return Export(
         folder=out,
@@ -96,7 +101,7 @@ def export(search: str | Path, format: Format = "onnx", out: str | Path | None =
         other_labels=sum(map(operator.ne, *labels, strict=True)) if predictor.classes else None,
         latency=statistics.median(seconds),
         usage=exported.usage.format(folder=out),
-        note=exported.note,
+        note=note,
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import batched, chain
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from vit.data.decode import Picture, Pixels, decode
+from vit.data.files import image_files
 from vit.data.pictures import Images, as_picture, each_image
 from vit.errors import InputError
 from vit.gpu import gpu_fault
@@ -105,7 +106,8 @@ class Predictor(nn.Module):
             and images.max(initial=0) == 1
         ):
             raise ValueError("expected uint8 images, with values from 0 to 255, got only 0 and 1")
-        decoded = map(self._decode, map(as_picture, each_image(images, self.config.shape[2])))
+        pictures = map(as_picture, each_image(images, self.config.shape[2]))
+        decoded = map(self._decode, chain.from_iterable(map(_with_folders_opened, pictures)))
         batches = batched(decoded, self.batch_size, strict=False)
         for batch in chain([next(batches, ())], batches):
             stack = np.array(batch, np.uint8).reshape(-1, *self.config.shape)
@@ -116,6 +118,10 @@ class Predictor(nn.Module):
         if isinstance(picture, np.ndarray) and picture.dtype != np.uint8:
             picture = _on_known_scale(picture, config.pixel_range)
         return decode(picture, config.shape, config.pixel_range)
+
+
+def _with_folders_opened(picture: Picture) -> Sequence[Picture]:
+    return image_files([picture]) if isinstance(picture, Path) else [picture]
 
 
 def _on_known_scale(values: np.ndarray, pixel_range: PixelRange | None) -> np.ndarray:

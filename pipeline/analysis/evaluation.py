@@ -20,7 +20,7 @@ from vit.tasks.metric import Scores
 from vit.tasks.spec import Arrays, Remark
 
 LARGE_SHARE = 0.8
-ONE_SIDED = "Most of these images have one class, so read each class's recall and precision."
+ONE_SIDED = "Most or all of these images have one class, so read each class's recall and precision."
 LEAST_MOVE = 0.02  # of a class's share; a smaller one hardly changes a score
 
 
@@ -89,10 +89,7 @@ def evaluate_model(scored: Scored, leaks: np.ndarray, objective: str) -> ModelEv
     plan = record.plan.replace(objective=objective)
     classes = plan.task.by_class(arrays, data.classes)
     largest = max((each.images for each in classes), default=0) / len(data.test)
-    advice = (
-        ONE_SIDED if largest > LARGE_SHARE else "Check the labels, or search with these images."
-    )
-    standing = standing_of(plan, data, arrays, leaks, advice)
+    standing = standing_of(plan, data, arrays, leaks, ONE_SIDED if largest > LARGE_SHARE else None)
     assert standing
     return ModelEvaluation(
         search=printable(str(record.folder.shown)),

@@ -19,7 +19,8 @@ from vit.tasks.spec import Arrays
 from vit.tensor_files import read_arrays_if_whole
 from vit.training.job import DOUBTS, HEADS_FILE
 
-RETRAIN = "Do not rely on it: check the labels, add images, or give it more time."
+ADD_IMAGES = "There are too few unrelated test images to tell: add some."
+RETRAIN = "Do not rely on it: check the labels, add images, or search for longer."
 FEWEST_GROUPS = 10  # among the test images, for a failure to be the model's
 
 
@@ -28,11 +29,11 @@ def sample_of(plan: Plan, data: Dataset, rows: Indices) -> Sample:
 
 
 def standing_of(
-    plan: Plan, data: Dataset, evaluation: Arrays, leaks: np.ndarray, advice: str = RETRAIN
+    plan: Plan, data: Dataset, evaluation: Arrays, leaks: np.ndarray, advice: str | None = None
 ) -> Standing | None:
     """`leaks` marks the test images that are related to one that the model has learned from.
 
-    `advice` is given if it does not beat the baseline.
+    `advice` replaces the usual one, for a model that does not beat the baseline.
     """
     task, metric, everything = plan.task, plan.aim.test_metric, np.arange(len(data.test))
     if not (
@@ -60,8 +61,7 @@ def standing_of(
             f" Without the {counted(leaks.sum(), 'test image')} whose copies or group it learned "
             f"from: {_in_words(unrelated, metric)}."
         )
-    if sample.size < FEWEST_GROUPS:
-        advice = "There are too few unrelated test images to tell: add some."
+    advice = advice or (ADD_IMAGES if sample.size < FEWEST_GROUPS else RETRAIN)
     warning = f"This model does not clearly beat {plan.aim.baseline}. {advice}"
     return Standing(
         **dict(whole),

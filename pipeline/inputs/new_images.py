@@ -17,6 +17,8 @@ from vit.data.source import NO_GROUPS, NoSuchColumn, NoSuchGroups, NoTable, Opti
 from vit.errors import InputError
 from vit.model_config import ModelConfig, find_model
 
+GROUPED = 0.8  # groups an image, below which they matter to an interval
+
 
 @dataclass(frozen=True)
 class NewImages:
@@ -56,7 +58,9 @@ def read_new_images(records: list[Record], source: str, flags: ReadingOptions) -
             f"{len(rows):,}. Give new ones."
         )
     if seen := int(is_seen.sum()):
-        notes.append(f"Left out {counted(seen, 'image')} that a search trained or validated on.")
+        notes.append(
+            f"Left out {counted(seen, 'further image')} that a search trained or validated on."
+        )
 
     new = rows[~is_seen]
     leaks = np.isin(sets[0].groups[new], sets[0].groups[rows[is_seen]])
@@ -71,8 +75,18 @@ def read_new_images(records: list[Record], source: str, flags: ReadingOptions) -
                 f"The data of {record.folder.shown} has moved or changed, so only exact copies of "
                 "its images were recognised."
             )
+    if _had_groups(records[0]) and len(np.unique(sets[0].groups[new])) == len(new):
+        notes.append(
+            "The search's images came in groups, and these show none. If some are of one object "
+            "or patient, give --group, or the interval is too narrow."
+        )
     sets = [replace(data, train=new, test=new, groups=sets[0].groups) for data in sets]
     return NewImages(sets, seen, leaks, notes)
+
+
+def _had_groups(record: Record) -> bool:
+    standing = summary.standing if (summary := record.summary()) else None
+    return bool(standing and standing.groups < GROUPED * standing.images)
 
 
 def _targets(data: Dataset, rows: np.ndarray) -> tuple[object, ...]:
@@ -102,7 +116,10 @@ def _read(record: Record, source: str, flags: ReadingOptions) -> Dataset:
     except (NoTable, NoSuchColumn) as error:
         # Another column's classes are checked against the model's. Its numbers could be anything.
         if isinstance(error, NoSuchColumn) and not (config.classes or flags.label_column):
-            raise
+            raise InputError(
+                f"The search took its numbers from the column {own.label_column!r}. Say with "
+                f"--label-column which one holds them here. {error}"
+            ) from None
         return _grouped(source, options, own.group)
 
 

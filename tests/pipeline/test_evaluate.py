@@ -53,13 +53,16 @@ def test_the_command_names_mistakes_and_moved_shares(finished, digits, tmp_path)
     assert model["standing"]["baseline"] == pytest.approx(1 - 5 / len(new))
     assert "8" in [each["name"] for each in model["shifts"]]
     text = finished.run(finished.out / "best", folder, command="evaluate")
-    assert "shares have moved" in text and "Left out 7 images" in text and min(wrong) in text
+    assert (
+        "shares have moved" in text and "Left out 7 further images" in text and min(wrong) in text
+    )
 
 
 def test_one_class_unknown_classes_and_only_seen_images(finished, digits, tmp_path):
     fours = digits.test[digits.labels[digits.test] == 4]
     folder = class_folders(tmp_path / "fours", digits, fours)
-    assert evaluate(finished.out, folder).images == len(fours)
+    alone = evaluate(finished.out, folder)
+    assert alone.images == len(fours) and "have one class" in str(alone)
     (folder / "ten").mkdir()
     Image.new("L", (30, 20), 99).save(folder / "ten/a.png")
     evaluation = evaluate(finished.out, folder)

@@ -118,7 +118,7 @@ def test_timm_loads_it_with_its_calibration(task, settings, tmp_path):
 def test_timm_resizes_for_a_backbones_patch(tmp_path):
     search = save_model(tmp_path / "run", pool="cls", patch_size=8, native_patch=4)
     exported = export(search, "timm")
-    assert exported.difference < 0.02 and "resizes in another way" in str(exported)
+    assert exported.difference < 1e-5 and "resizes in another way" in str(exported)
 
 
 @pytest.mark.parametrize(

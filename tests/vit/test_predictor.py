@@ -25,7 +25,7 @@ def test_every_form_of_an_image_gets_the_same_answer(model, tmp_path):
     exif[ExifTags.Base.Orientation] = 6
     Image.fromarray(np.rot90(PHOTO)).save(turned := io.BytesIO(), "png", exif=exif)
     forms = [file, str(file), file.read_bytes(), Image.open(file), Image.open(turned), PHOTO]
-    forms += [PHOTO.astype(int), torch.from_numpy(PHOTO).permute(2, 0, 1)]
+    forms += [tmp_path, PHOTO.astype(int), torch.from_numpy(PHOTO).permute(2, 0, 1)]
     [expected] = model(torch.tensor(decode(file, model.config.shape))[None]).detach().numpy()
     np.testing.assert_allclose(model.predict(iter(forms)), [expected] * len(forms), atol=1e-6)
     for form in forms:
@@ -44,7 +44,7 @@ def test_every_form_of_an_image_gets_the_same_answer(model, tmp_path):
         (PHOTO // 255, "got only 0 and 1"),
         ([None], "Expected an image, got None"),
         (PHOTO.tolist()[0][0], "Expected an image"),
-        ("absent.png", "Cannot read absent.png"),
+        ("absent.png", "Cannot find absent.png"),
     ],
 )
 def test_what_could_be_misread_is_refused(model, images, message):

@@ -10,4 +10,5 @@ class Exported:
 
     predict: Callable[[np.ndarray], np.ndarray]  # like `Predictor.predict`, on stored images
     usage: str  # one line, with {folder} for where it lies
-    note: str = ""  # why its answers must differ a little, if they must
+    # The same through its library's own resizing, if the model does not hold that
+    predict_as_resized: Callable[[np.ndarray], np.ndarray] | None = None

@@ -15,6 +15,7 @@ from vit.errors import InputError
 from vit.export.exported import Exported
 from vit.model_config import ModelConfig
 from vit.predictor import Predictor
+from vit.preprocess import as_pixels, resize
 
 MODEL, CONFIG = "model.safetensors", "config.json"
 FILES = (MODEL, CONFIG)
@@ -34,14 +35,20 @@ def write(predictor: Predictor, folder: Path) -> Exported:
     model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
 
-    @torch.no_grad()
-    def predict(images: np.ndarray) -> np.ndarray:
-        outputs = model(torch.stack([transform(as_image(image)) for image in images]))
-        return predictor.task.predictions(outputs, predictor.normalise).numpy()
+    size, normalise = tuple(model.pretrained_cfg["input_size"][1:]), predictor.normalise
 
-    is_resized = config.params.embedded_patch != config.params.patch_size
-    note = "timm's transform resizes in another way, which makes that difference."
-    return Exported(predict, USAGE, note if is_resized else "")
+    @torch.no_grad()
+    def predictions(inputs: torch.Tensor) -> np.ndarray:
+        return predictor.task.predictions(model(inputs), normalise).numpy()
+
+    def on_our_pixels(images: np.ndarray) -> np.ndarray:
+        return predictions(resize(normalise(as_pixels(torch.tensor(images))), size))
+
+    def through_transform(images: np.ndarray) -> np.ndarray:
+        return predictions(torch.stack([transform(as_image(image)) for image in images]))
+
+    is_resized = size != config.shape[:2]
+    return Exported(on_our_pixels, USAGE, through_transform if is_resized else None)
 
 
 def _beyond_timm(config: ModelConfig) -> str | None:
@@ -53,7 +60,7 @@ def _beyond_timm(config: ModelConfig) -> str | None:
         return (
             "`pool: both`, whose head reads the class token beside the mean of the others. For "
             "one that it can, copy best/params.yaml to best/cls.yaml, write `pool: cls` there, and "
-            "run python -m pipeline.train on that file."
+            "give that file to the command `train`. Then export the new folder that it names."
         )
     return None
 

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from vit.data.cache import cache_folder
 from vit.data.files import SUFFIXES, TABLE_SUFFIXES
 from vit.data.formats import folders
 from vit.data.formats.columns import Columns, Labels, split_column, splits_of
@@ -52,8 +53,11 @@ def read(source: Source, tables: list[Path]) -> list[Part]:
         )
     parts = [_read_table(source, table, split or Split.TRAIN) for split, table in splits.items()]
     listed = {file for part in parts for file in part.images}
-    if others := [f for f in source.files if f not in listed and f.suffix.lower() in SUFFIXES]:
-        source.notes.append(f"Left out images that no table lists: {some(others, most=3)}.")
+    # A table that a program gave, or that lists files elsewhere, has no folder of images.
+    if not (source.path.is_relative_to(cache_folder()) or listed.isdisjoint(source.files)):
+        others = [f for f in source.files if f not in listed and f.suffix.lower() in SUFFIXES]
+        if others:
+            source.notes.append(f"Left out images that no table lists: {some(others, most=3)}.")
     return parts
 
 

@@ -36,7 +36,9 @@ class ClassifySpec(TaskSpec):
     objectives: ClassVar = {
         "clean": Objective(VAL_ACC, "clean", TEST_ACC, LARGEST_CLASS),
         "robust": Objective(ROBUST_ACC, "robust", TEST_ACC, LARGEST_CLASS),
-        "balanced": Objective(BAL_ACC, "balanced", TEST_BAL_ACC, "any fixed answer", BALANCING),
+        "balanced": Objective(
+            BAL_ACC, "balanced", TEST_BAL_ACC, "the best fixed answer", BALANCING
+        ),
     }
     measures: ClassVar = {
         "clean": Metric("clean", "test accuracy"),
@@ -114,7 +116,9 @@ class ClassifySpec(TaskSpec):
         plain, balanced = (test.get(each.name) for each in (TEST_ACC, TEST_BAL_ACC))
         remarks = []
         if objective == "balanced":
-            remarks.append(Remark("accuracy", TEST_ACC.format(plain), "of all images alike"))
+            remarks.append(
+                Remark("accuracy", TEST_ACC.format(plain), "with every image counting the same")
+            )
         elif plain and balanced and abs(plain - balanced) > 0.01:
             remarks.append(Remark("balanced", TEST_ACC.format(balanced), "as the classes' mean"))
         if "test_auc" in test:

@@ -50,7 +50,9 @@ class RegressSpec(TaskSpec):
         return Paired(errors[among], _errors_of_the_median(data)[among])
 
     def remarks(self, test: Scores, objective: str) -> list[Remark]:
-        remarks = [Remark("RMSE", TEST_MAE.format(test["test_rmse"]), "weighs large errors more")]
+        remarks = [
+            Remark("RMSE", TEST_MAE.format(test["test_rmse"]), "with large errors counting more")
+        ]
         if "test_r2" in test:
             remarks.append(Remark("R2", f"{test['test_r2']:.3f}", "of the variance is explained"))
         return remarks
