@@ -136,7 +136,8 @@ def exit_statuses(resumes: str | None = None) -> Iterator[None]:
     except KeyboardInterrupt as error:
         _leave(error.status if isinstance(error, Interrupted) else 130, f"Interrupted.{hint}")
     finally:
-        gc.freeze()  # or Python spends a second on collecting our libraries as it exits
+        if "triton" not in sys.modules:  # it would report its uncollected objects as leaks
+            gc.freeze()  # or Python spends a second on collecting our libraries as it exits
 
 
 def _leave(status: int, message: str) -> NoReturn:

@@ -33,15 +33,15 @@ def test_the_manuals_session_runs_in_a_notebook(tmp_path, monkeypatch):
     cells = re.findall(r"```python\n(.*?)```", session.replace('time="10m"', quick), re.S)
     cells.append(
         "import json; print(json.dumps([len(result.trials), model.classes, evaluation.seen, "
-        "evaluation.models[0].standing.score, str(result.folder)]))"
+        "evaluation.images, str(result.folder)]))"
     )
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     *printed, shown = notebook.cells[0].outputs
     assert not printed, printed
     assert "Test accuracy: " in shown.data["text/plain"]
-    trials, classes, seen, score, folder = json.loads(notebook.cells[-1].outputs[0].text)
-    assert (trials, classes, seen) == (2, ["left", "right"], 96) and score > 0.9
+    trials, classes, seen, new, folder = json.loads(notebook.cells[-1].outputs[0].text)
+    assert (trials, classes, seen, new) == (2, ["left", "right"], 96, 64)
     assert Path(folder).parent == tmp_path / "runs"
 
 

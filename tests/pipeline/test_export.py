@@ -17,7 +17,7 @@ from PIL import ExifTags, Image
 from pipeline import predict
 from pipeline.export import export
 from pipeline.wording import as_text
-from tests.pipeline.harness import STORED, contents
+from tests.pipeline.harness import STORED, Workshop, contents
 from tests.vit.models import CLASSES, save_model
 from vit.errors import InputError
 from vit.predictor import Predictor
@@ -147,3 +147,9 @@ def test_an_export_replaces_an_earlier_one_and_no_other_file(tmp_path):
 def test_a_search_of_format_1_is_checked_on_its_own_images(tmp_path):
     exported = export(STORED / "format_1/out", out=tmp_path)
     assert exported.images > 6 and exported.other_labels == 0 and exported.difference < 1e-5
+
+
+def test_the_command_prints_its_findings_and_nothing_else(tmp_path):
+    save_model(tmp_path / "run")
+    lines = Workshop(tmp_path).run("run", "--out", "out", command="export").splitlines()
+    assert [line.split()[0] for line in lines] == ["Wrote", "On", "One", "Use"]

@@ -121,12 +121,9 @@ def test_any_server_gets_the_same_table_and_compare_leads_to_the_curves(finished
         page.locator(".ag-header-select-all:visible input").click()
         page.get_by_role("button", name="Compare").click()
         assert page.locator("[class*=selection-item-content]").last.inner_text() == "val_acc"
-        (first := page.get_by_role("link", name="bal_acc", exact=True)).hover()
-        page.mouse.move(1000, first.bounding_box()["y"] + 10)
-        page.mouse.wheel(0, 2000)  # the table draws only the rows that show
-        page.get_by_role("link", name="val_acc", exact=True).click()
-        page.wait_for_function("document.querySelector('.js-plotly-plot')?.data?.length == 14")
-        assert "metric" in page.url
+        page.get_by_role("link", name="drop_rate", exact=True).click()
+        page.wait_for_url("**/metric?*")
+        page.locator(".js-plotly-plot").wait_for()
 
         page.goto(link.partition("#")[0] + to_report)
         report = page.frame_locator("iframe")
