@@ -33,13 +33,14 @@ def write(predictor: Predictor, folder: Path) -> Exported:
     (folder / CONFIG).write_text(json.dumps(_timm_config(config), indent=2))
 
     model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
-    transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
+    inputs = timm.data.resolve_data_config(model=model)
+    transform = timm.data.create_transform(**inputs)
 
-    size, normalise = tuple(model.pretrained_cfg["input_size"][1:]), predictor.normalise
+    size, normalise = tuple(inputs["input_size"][1:]), predictor.normalise
 
     @torch.no_grad()
-    def predictions(inputs: torch.Tensor) -> np.ndarray:
-        return predictor.task.predictions(model(inputs), normalise).numpy()
+    def predictions(pixels: torch.Tensor) -> np.ndarray:
+        return predictor.task.predictions(model(pixels), normalise).numpy()
 
     def on_our_pixels(images: np.ndarray) -> np.ndarray:
         return predictions(resize(normalise(as_pixels(torch.tensor(images))), size))
