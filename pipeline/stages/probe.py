@@ -6,6 +6,7 @@ from statistics import fmean
 
 from pipeline.errors import SearchFailed
 from pipeline.planning import probing
+from pipeline.planning.devices import Devices
 from pipeline.record.ledger import ProbeDecision, ProbeOrder
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial, ranked
@@ -107,18 +108,15 @@ class ProbeQueue(TrialQueue):
     def _decide(self, scouts: list[Trial]) -> ProbeDecision:
         session, devices = self.session, self.session.executor.devices()
         if not session.budget.is_timed:
-            self._estimate(scouts)
-        decision, ledger = (
-            probing.decide(session.plan, session.budget, devices, scouts),
-            session.journal.ledger,
-        )
+            self._estimate(scouts, devices)
+        decision = probing.decide(session.plan, session.budget, devices, scouts)
+        ledger = session.journal.ledger
         session.journal.write_ledger(ledger.replace(probing=(*ledger.probing, decision)))
         self.expected_trials = len(scouts) + len(decision.probes)
         return decision
 
-    def _estimate(self, scouts: list[Trial]) -> None:
+    def _estimate(self, scouts: list[Trial], devices: Devices) -> None:
         session, journal = self.session, self.session.journal
-        devices = session.executor.devices()
         seconds = probing.estimate(session.plan, session.budget, devices, scouts)
         if limit := probing.assumed_seconds(session.budget, devices, seconds):
             journal.write_ledger(journal.ledger.replace(assumed_seconds=limit))
