@@ -45,7 +45,6 @@ class DevicePool:
         if not self._private:
             nodes.check("GPU" if self.gpu else "CPU", config.sentinel, config.images)
         self._info = self._describe() if self.gpu else None
-        self._is_warm = self.gpu
 
     def check_gpu(self) -> str | None:
         """Falls back to the CPU if Ray's GPU cannot be used, and returns why."""
@@ -101,14 +100,7 @@ class DevicePool:
 
     def call[T](self, work: Work[T]) -> T:
         """On the engine of any device."""
-        self._is_warm = True
         return _result(self._submit(work))
-
-    def warm_up(self) -> None:
-        """The first core that falls idle imports torch, or the test score would wait for that."""
-        if self._private and not self._is_warm:
-            self._info = self._describe()  # kept, or Ray would print its errors
-            self._is_warm = True
 
     def __str__(self) -> str:
         count = self.devices().count

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from pipeline.executor import fork_client
+from pipeline.executor.fork_server import fork_server
 from pipeline.system.machine import memory_limit, usable_cores
 from pipeline.system.signals import children_outlive_hangups
 from pipeline.system.watchdog import MARK, guarded_scratch
@@ -45,6 +47,10 @@ def ray_runtime(address: str | None) -> Iterator[Path]:
     """Yields a scratch folder. Ray must not be imported before, as it reads its settings then."""
     with guarded_scratch() as (scratch, mark), ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, EVERYWHERE | ({} if address else PRIVATE)))
+        children = {MARK: mark, "PYTHONPATH": _python_path()}
+        if not address:  # first, so that its imports run beside ours
+            with children_outlive_hangups():
+                children |= stack.enter_context(fork_server(Path(scratch), children))
         import ray
 
         if ray.is_initialized():
@@ -54,7 +60,7 @@ def ray_runtime(address: str | None) -> Iterator[Path]:
         if address:
             _join(address)
         else:
-            _start(scratch, mark)
+            _start(scratch, children)
         yield Path(scratch)
 
 
@@ -69,15 +75,19 @@ def _without_memory_dumps() -> AbstractContextManager[Any]:
     return patch("ray._private.worker.print_to_stdstream", print_others)
 
 
-def _start(scratch: str, mark: str) -> None:
+def _python_path() -> str:
+    return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
+
+
+def _start(scratch: str, environment: dict[str, str]) -> None:
     import ray
     from ray._private.utils import resolve_object_store_memory
 
     memory = memory_limit()
-    paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
     with (
         children_outlive_hangups(),
-        patch.dict(os.environ, {MARK: mark, "PYTHONPATH": paths}),
+        patch.dict(os.environ, environment),
+        patch("ray._private.ray_constants.SETUP_WORKER_FILENAME", fork_client.__file__),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # if Ray was imported before
         # The API server asks cloud metadata addresses where it runs, and has no switch for that.
         patch("ray._private.node.Node.start_api_server"),
@@ -93,7 +103,8 @@ def _start(scratch: str, mark: str) -> None:
             object_store_memory=memory and resolve_object_store_memory(memory),
             resources={"TPU": 0},  # looking for TPUs would ask a metadata address too
             _temp_dir=scratch,
-            _system_config={"kill_idle_workers_interval_ms": 0},  # keep torch imported
+            # Or it would wait for a spare worker on each core.
+            _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
             log_to_driver=False,
             logging_level=logging.CRITICAL,
         )

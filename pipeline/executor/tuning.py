@@ -63,7 +63,6 @@ class TuneBridge:
         if self.must_stop():
             return Searcher.FINISHED
         if not (request := self._next_request()):
-            self.pool.warm_up()
             return None if self._live else Searcher.FINISHED  # a live one may yet need a restart
         self._live[tune_id] = request
         return {"engine": self.pool.config, "request": request}

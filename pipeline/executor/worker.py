@@ -149,15 +149,15 @@ _RemoteWorker = ray.remote(num_cpus=0, num_gpus=0)(GpuWorker)
 
 
 def _new_engine(data: Dataset, gpu: bool) -> "Engine":
-    engine_type = _import_engine()
+    engine_type = import_engine()
     from vit.training.backend import Backend
 
     return engine_type(data, Backend.best(gpu))
 
 
 @cache
-def _import_engine() -> type["Engine"]:
-    """Late, since a trial that hands its epochs to a GPU worker never needs torch."""
+def import_engine() -> type["Engine"]:
+    """Late, since neither the driver nor a trial that hands its epochs to a GPU needs torch."""
     # Threads that spin while they wait nearly stop a trial when cores are shared.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     with uncollected():
