@@ -14,7 +14,7 @@ from pipeline.record.trial import Trial
 MOST_CONFIRMING = 0.5  # of what the search leaves
 OVERRUN = 0.15  # of the time, that the search's last trials may borrow from the final stage
 FEWEST_SEEDS = 2  # that can tell luck from effect
-STAGE_SECONDS = 2.5  # to start a stage's processes
+STAGE_SECONDS = 1.0  # to start a stage's processes
 CLOSING_SECONDS = 2.0  # to write the results and shut down
 
 

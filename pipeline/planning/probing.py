@@ -28,7 +28,7 @@ TRAINING_PASSES = 3.5  # what training on an image costs, in forward passes
 TRIAL_SURVIVAL = 0.7  # the share of the trials' epochs that is run
 UNTIMED_SECONDS = 300  # as if, since without --time there are many more trials
 USUAL_SECONDS = 20 * 60  # the most that a CPU takes, unless a flag sets the length
-SOLVING_SECONDS = 5  # with writing a large model's files
+SOLVING_SECONDS = 3  # with writing a large model's files
 FINISHING_SECONDS = 2 * STAGE_SECONDS + CLOSING_SECONDS + SOLVING_SECONDS
 MOST_FEATURE_BYTES = 2**30
 

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from vit.data import cache, groups, near_copies
-from vit.data.decode import Picture, Pixels, UnreadableImage, decode, measure
+from vit.data.decode import Picture, Pixels, UnreadableImage, as_image, decode, measure
 from vit.data.deep_pixels import choose_range
 from vit.data.labels import UNLABELLED
 from vit.data.parallel import map_pictures
@@ -32,6 +32,7 @@ ROW = np.dtype(
         ("moments", np.float64, (2, 3)),  # each channel's mean and mean square, in 0-1
     ]
 )
+LEVELS = np.arange(256) / 255
 
 
 class Decoded(NamedTuple):
@@ -162,10 +163,14 @@ def _decode_and_measure(
 ) -> Decoded:
     original = picture.read_bytes() if isinstance(picture, Path) else picture
     pixels = decode(original, shape, pixel_range)
-    channels = np.ascontiguousarray(pixels.reshape(-1, shape[2]).T) / 255  # (C, H * W)
-    moments = np.array([channels.sum(1), np.square(channels).sum(1)]) / channels.shape[1]
     thumbnail = near_copies.thumbnail(pixels) if with_thumbnail else None
-    return Decoded(pixels, thumbnail, (_hash(original), _hash(pixels), moments))
+    return Decoded(pixels, thumbnail, (_hash(original), _hash(pixels), _moments(pixels)))
+
+
+def _moments(pixels: Pixels) -> np.ndarray:
+    """(2, C). From a histogram, since converting every pixel takes as long as decoding it."""
+    counts = np.reshape(as_image(pixels).histogram(), (-1, len(LEVELS)))
+    return np.array([LEVELS, LEVELS**2]) @ counts.T / counts[0].sum()
 
 
 def _hash(content: bytes | np.ndarray) -> int:
