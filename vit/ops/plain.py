@@ -8,15 +8,18 @@ from vit.cpu import cpu_has_bf16
 
 NORM_EPS = 1e-6
 BETA1, BETA2, ADAM_EPS = 0.9, 0.99, 1e-8
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear` on (B, T, D). In float32 on a CPU it is put as a 1x1 convolution, which PyTorch
-    gives to oneDNN. Its matrix products go to MKL, which runs at half the speed on AMD.
+    """`F.linear` on (B, T, D), by the CPU's fastest route.
+
+    PyTorch gives float32 products to MKL, which leaves AMD's AVX-512 unused, and convolutions to
+    oneDNN, which uses it. Without AVX-512, a convolution's gradient has a third of MKL's speed.
     """
     if _is_bf16_inference(x):
         return _onednn_linear(x, weight, bias, "none")
-    if not x.is_cpu or x.dtype != torch.float32 or torch.compiler.is_exporting():
+    if not (x.is_cpu and x.dtype == torch.float32 and HAS_AVX512) or torch.compiler.is_exporting():
         return F.linear(x, weight, bias)
     planes = x.unsqueeze(2).permute(0, 3, 1, 2)  # (B, D, T, 1), with channels last
     return F.conv2d(planes, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(2)
