@@ -107,12 +107,13 @@ def seconds_a_flop(plan: Plan, probe: Trial) -> float:
 
 
 def has_time_to_scout(plan: Plan, budget: Budget, order: ProbeOrder, done: list[Trial]) -> bool:
-    """The first always runs, since a result needs one."""
+    """And to test it, should it win. The first always runs, since a result needs one."""
     if not done:
         return True
     speed = seconds_a_flop(plan, done[-1])  # a smaller model's errs on the slow side
-    seconds = (order.images + _scored(plan)) * cell_of(plan, order).flops * speed
-    return seconds < SCOUT_SHARE * budget.left
+    an_image = cell_of(plan, order).flops * speed
+    scouting, testing = (order.images + _scored(plan)) * an_image, plan.evaluation_size * an_image
+    return scouting < min(SCOUT_SHARE * budget.left, budget.left - FINISHING_SECONDS - testing)
 
 
 def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> ProbeDecision:
