@@ -14,16 +14,15 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from pipeline.executor.fork_client import SERVER_VARIABLE
 from pipeline.system.imports import uncollected
 
 
 @contextmanager
-def fork_server(scratch: Path, environment: dict[str, str]) -> Iterator[dict[str, str]]:
+def fork_server(scratch: str, environment: dict[str, str]) -> Iterator[dict[str, str]]:
     """Yields the variable by which clients find it. They may call while it is still importing."""
-    address = str(scratch / "fork")  # only we may enter that folder
+    address = f"{scratch}/fork"  # only we may enter that folder
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
         listener.listen()

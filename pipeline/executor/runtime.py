@@ -50,7 +50,7 @@ def ray_runtime(address: str | None) -> Iterator[Path]:
         children = {MARK: mark, "PYTHONPATH": _python_path()}
         if not address:  # first, so that its imports run beside ours
             with children_outlive_hangups():
-                children |= stack.enter_context(fork_server(Path(scratch), children))
+                children |= stack.enter_context(fork_server(scratch, children))
         import ray
 
         if ray.is_initialized():

@@ -16,7 +16,8 @@ from pipeline.record.trial import Trial
 from search_spaces.space import Values
 from vit.params import Params
 
-SCOUT_IMAGES, SCOUT_IMAGES_A_CLASS = 500, 5
+SCOUT_IMAGES = 500
+FEWEST_A_CLASS = 5  # images, for a scout or a fine-tuning
 SCOUT_SHARE = 0.4  # of the time left, that a further scout may take
 PROBE_SHARE = 0.2  # for each probe, when fine-tuning follows
 SOLE_PROBE_SHARE = 0.9
@@ -28,7 +29,7 @@ TRAINING_PASSES = 3.5  # what training on an image costs, in forward passes
 TRIAL_SURVIVAL = 0.7  # the share of the trials' epochs that is run
 UNTIMED_SECONDS = 300  # as if, since without --time there are many more trials
 USUAL_SECONDS = 20 * 60  # the most that a CPU takes, unless a flag sets the length
-SOLVING_SECONDS = 3  # with writing a large model's files
+SOLVING_SECONDS = 2  # with writing a large model's files
 FINISHING_SECONDS = 2 * STAGE_SECONDS + CLOSING_SECONDS + SOLVING_SECONDS
 MOST_FEATURE_BYTES = 2**30
 
@@ -93,7 +94,7 @@ def scouts(plan: Plan) -> list[ProbeOrder]:
     for cells in filter(None, (cells_of(plan, name) for name in plan.backbones)):
         usual = min(cells, key=lambda cell: abs(math.log(cell.tokens / USUAL_TOKENS)))
         chosen += [usual, cells[0]] if cells[0].params.depth > usual.params.depth else [usual]
-    images = max(SCOUT_IMAGES, SCOUT_IMAGES_A_CLASS * len(plan.data.classes))
+    images = _at_least(plan, SCOUT_IMAGES)
     return [_order(plan, cell, images) for cell in sorted(chosen, key=lambda cell: cell.flops)]
 
 
@@ -168,7 +169,8 @@ def closing_seconds(plan: Plan, probe: Trial) -> float:
 
 def has_time_to_tune_once(plan: Plan, budget: Budget, probe: Trial, params: Params) -> bool:
     """After the probes, in a search that has no time for trials."""
-    flops = LEAST_SOLE_IMAGES * plan.cost(params).train_flops * TRAINING_PASSES / 3
+    images = _at_least(plan, LEAST_SOLE_IMAGES)
+    flops = images * plan.cost(params).train_flops * TRAINING_PASSES / 3
     fits = flops * seconds_a_flop(plan, probe) < _sole_tuning_seconds(plan, budget, probe, epochs=1)
     return fits and budget.limits.final_epochs != 0
 
@@ -190,12 +192,14 @@ def _sole_tuning_seconds(plan: Plan, budget: Budget, probe: Trial, epochs: int) 
     return budget.left - FINISHING_SECONDS - starts - closing_seconds(plan, probe) - scoring
 
 
-def refit_images(plan: Plan, budget: Budget, probe: Trial) -> int:
-    """Of the training images: those whose features `probe` has kept, and more if there is time."""
-    params, kept = probe.job.params, probe.job.epoch_size or 0
-    spare = budget.left - FINISHING_SECONDS - closing_seconds(plan, probe)
-    more = spare * probe.latest.images / probe.latest.seconds
-    return _within_memory(plan, params, kept + max(more, 0))
+def refit_images(plan: Plan, budget: Budget, probe: Trial, winner: Trial) -> int:
+    """Of the training images: those whose features `probe` has kept, and more if there is time.
+
+    They pass through only as many blocks as `winner` keeps.
+    """
+    spare = budget.left - FINISHING_SECONDS - testing_seconds(plan, probe, winner)
+    more = spare / (plan.cost(winner.params).flops * seconds_a_flop(plan, probe))
+    return _within_memory(plan, winner.params, (probe.job.epoch_size or 0) + max(more, 0))
 
 
 def estimate(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> float:
@@ -222,6 +226,10 @@ def assumed_seconds(budget: Budget, devices: Devices, estimate: float) -> float 
     """The --time to keep to, if a whole search would take too long without one."""
     is_too_long = estimate > USUAL_SECONDS and not devices.gpu
     return USUAL_SECONDS if is_too_long and budget.limits.leave_the_length_open else None
+
+
+def _at_least(plan: Plan, images: int) -> int:
+    return max(images, FEWEST_A_CLASS * len(plan.data.classes))
 
 
 def _scored(plan: Plan) -> int:

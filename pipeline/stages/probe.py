@@ -52,7 +52,7 @@ def refit_job(session: Session, winner: Trial) -> Job:
     return largest.job.replace(
         params=winner.params,
         epochs=1,
-        epoch_size=probing.refit_images(session.plan, session.budget, largest),
+        epoch_size=probing.refit_images(session.plan, session.budget, largest, winner),
         probe=session.folder.name_of(largest),
         probe_depths=(winner.params.depth,),
         refit=True,

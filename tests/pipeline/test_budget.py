@@ -37,15 +37,15 @@ def deadlines(budget, best, devices=TWO_CORES):
 @pytest.mark.parametrize(
     ("limits", "best", "to_begin"),
     [
-        ({}, None, 0.15 * 1000 + 75 + 2.5),  # half of choosing, half of the overrun, and its start
-        ({}, SLOW, 0.3 * 1000 - 66 + 75 + 2.5),  # three rounds of confirming will do
-        ({}, FAST._replace(final_epoch=0.1), 1000 - 0.9 - 100 + 75 + 2.5),  # so will 1,000 epochs
-        ({"final_epochs": 5}, SLOW, 1000 - 66 - 70 + 2.5),
-        ({"final_epochs": 0, "seeds": 0}, SLOW, 1005 + 2.5),
+        ({}, None, 0.15 * 1000 + 75 + 1),  # half of choosing, half of the overrun, and its start
+        ({}, SLOW, 0.3 * 1000 - 66 + 75 + 1),  # three rounds of confirming will do
+        ({}, FAST._replace(final_epoch=0.1), 1000 - 0.9 - 100 + 75 + 1),  # so will 1,000 epochs
+        ({"final_epochs": 5}, SLOW, 1000 - 66 - 70 + 1),
+        ({"final_epochs": 0, "seeds": 0}, SLOW, 1002 + 1),
     ],
 )
 def test_the_search_gets_its_share_and_what_later_stages_do_not_need(limits, best, to_begin):
-    assert deadlines(budget(1009.5, **limits), best).to_begin == pytest.approx(to_begin)
+    assert deadlines(budget(1006.5, **limits), best).to_begin == pytest.approx(to_begin)
 
 
 def test_without_time_nothing_ends_early():
@@ -57,7 +57,7 @@ def test_without_time_nothing_ends_early():
 
 @pytest.mark.parametrize(
     ("left", "devices", "seeds"),
-    [(141, TWO_CORES, 3), (139, TWO_CORES, 2), (95, TWO_CORES, 0), (41, GPU, 3), (25, GPU, 0)],
+    [(139, TWO_CORES, 3), (138, TWO_CORES, 2), (94, TWO_CORES, 0), (41, GPU, 3), (25, GPU, 0)],
 )
 def test_confirming_takes_at_most_half_of_what_is_left(left, devices, seeds):
     assert budget(600, elapsed=600 - left).affordable_seeds(SLOW, devices) == seeds
@@ -84,9 +84,9 @@ def test_all_stages_together_end_on_time(seconds, trial_share, devices):
     start = budget(seconds)
     now = replace(start, elapsed=deadlines(start, best, devices).to_finish)
     rounds = math.ceil(2 * now.affordable_seeds(best, devices) / devices.count) / devices.lanes
-    now = replace(now, elapsed=now.elapsed + 2.5 + rounds * best.confirm_trial)
+    now = replace(now, elapsed=now.elapsed + 1 + rounds * best.confirm_trial)
     final = now.final_passes(best, True) * best.final_epoch
-    assert now.elapsed + 2.5 + final + best.test_split + 2 == pytest.approx(seconds)
+    assert now.elapsed + 1 + final + best.test_split + 3.5 == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize(("seconds", "adds_trials"), [(605, False), (1200, True)])
@@ -99,7 +99,7 @@ def test_no_stage_takes_the_time_that_the_last_final_model_had(seconds):
     extended, spare = budget(seconds, **EXTENDED), seconds - 180 - 410
     assert deadlines(extended, SLOW).to_finish < spare
     seeds = extended.affordable_seeds(SLOW, TWO_CORES)
-    assert seeds == (3 if spare > 74 else 2 if spare > 52 else 0)  # 22 s a seed, and 8 besides
+    assert seeds == (3 if spare > 72 else 2 if spare > 50 else 0)  # 22 s a seed, and 6.5 besides
 
 
 def test_only_a_new_winner_may_be_late_to_match_the_last_final_model():

@@ -27,9 +27,10 @@ SHAPES = {SMALL: (384, 6, 14), TINY: (192, 3, 16)}
 DEVICES, FLOPS_A_SECOND = Devices(gpu=False, count=2, threads=2), 4e11
 
 
-def plan_of(train=2_500, **flags):
+def plan_of(train=2_500, classes=2, **flags):
     data = DataFacts(
-        name="photos", task="classify", fingerprint="0", shape=(240, 240, 3), classes=("a", "b"),
+        name="photos", task="classify", fingerprint="0", shape=(240, 240, 3),
+        classes=tuple(map(str, range(classes))),
         train=train, val=train // 6, test=train // 4, baseline=0.5, mirror_safe=None,
     )  # fmt: skip
     implied = {
@@ -70,8 +71,8 @@ def decision(plan, seconds, winner=SMALL):
     ("seconds", "tokens", "is_whole", "tunes"),
     [
         (25, 64, False, False),
-        (45, 64, True, False),
-        (55, 100, False, False),
+        (40, 64, True, False),
+        (50, 100, False, False),
         (65, 144, False, False),
         (170, 256, True, False),
         (400, 64, True, True),
@@ -120,7 +121,31 @@ def test_every_probed_depth_is_within_the_limits(limit):
 def test_a_scout_that_wins_gets_all_the_images_that_there_is_time_for(seconds, images):
     plan = plan_of()
     scout = probed(plan, probing.scouts(plan)[-1])
-    assert probing.refit_images(plan, budget(seconds), scout) == images
+    assert probing.refit_images(plan, budget(seconds), scout, scout) == images
+
+
+def test_a_shallow_winner_reads_more_images_in_the_same_time():
+    plan = plan_of(20_000)
+    scout = probed(plan, probing.scouts(plan)[-1])
+    shallow = replace(scout, job=scout.job.replace(params=scout.params.replace(depth=4)))
+    images = probing.refit_images(plan, budget(50), scout, shallow) - probing.SCOUT_IMAGES
+    seconds = (images + plan.evaluation_size) * plan.cost(shallow.params).flops / FLOPS_A_SECOND
+    assert seconds == pytest.approx(50 - probing.FINISHING_SECONDS, abs=0.1)
+
+
+@pytest.mark.parametrize(("train", "is_scouted"), [(2_500, True), (50_000, False)])
+def test_a_backbone_is_scouted_only_if_there_is_time_to_test_it(train, is_scouted):
+    plan = plan_of(train)
+    tiny, small = probing.scouts(plan)
+    assert probing.has_time_to_scout(plan, budget(60), small, [probed(plan, tiny)]) == is_scouted
+
+
+@pytest.mark.parametrize(("classes", "fits"), [(2, True), (1_000, False)])
+def test_a_fine_tuning_needs_time_for_a_few_images_of_each_class(classes, fits):
+    plan = plan_of(10_000, classes=classes)
+    probe = probed(plan, probing.scouts(plan)[-1])
+    params = probe.params.replace(tuned_blocks=12)
+    assert probing.has_time_to_tune_once(plan, budget(130), probe, params) == fits
 
 
 def test_under_a_time_a_trial_that_removes_tokens_gets_more_images():
