@@ -8,12 +8,11 @@ for the test images. Both rank by plain accuracy.
 """
 
 import argparse
-import csv
 import json
 import subprocess
 import tempfile
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import geometric_mean
 
 from benchmarks.accuracy import timed_search
 from benchmarks.reporting import print_table
@@ -23,14 +22,11 @@ PEER = Path(__file__).with_name("autogluon_peer.py")
 
 
 def peer_errors(python: str, data: Path, search: Path, seconds: float) -> tuple[float, float]:
-    """Its share of wrong answers, and its seconds."""
-    images, out = search / "images.csv", search.parent
-    subprocess.run([python, "-P", PEER, images, data, str(seconds), out], check=True, cwd=out)
-    answers, took = json.loads((out / "peer.json").read_text())
-    tested = [
-        row for row in csv.DictReader(images.read_text().splitlines()) if row["split"] == "test"
-    ]
-    return fmean(answers[str(data / row["path"])] != row["label"] for row in tested), took
+    """Its share of wrong answers on the images that tested `search`, and its seconds."""
+    out = search.parent
+    subprocess.run([python, "-P", PEER, search, data, str(seconds), out], check=True, cwd=out)
+    errors, took = json.loads((out / "peer.json").read_text())
+    return errors, took
 
 
 def main(folders: list[Path], python: str, limit: str, flags: list[str]) -> None:
@@ -38,13 +34,16 @@ def main(folders: list[Path], python: str, limit: str, flags: list[str]) -> None
     for data in map(Path.absolute, folders):
         with tempfile.TemporaryDirectory() as scratch:
             given = ["--data", str(data), "--time", limit, "--objective", "clean", *flags]
-            accuracy, our_seconds = timed_search(given, Path(scratch))
+            accuracy, images, our_seconds = timed_search(given, Path(scratch))
             theirs, seconds = peer_errors(python, data, Path(scratch, "out"), parse_duration(limit))
-        ratios.append(ratio := (1 - accuracy) / max(theirs, 1e-9))
+        fewest = 0.5 / images  # a flawless side would make the mean 0, or endless
+        ratios.append(ratio := max(1 - accuracy, fewest) / max(theirs, fewest))
         ours = [f"{1 - accuracy:.2%}", f"{our_seconds:.0f}"]
-        rows.append([data.name, *ours, f"{theirs:.2%}", f"{seconds:.0f}", f"{ratio:.2f}"])
-    print_table(["data", "our errors", "took, s", "AutoGluon's", "took, s", "ratio"], rows)
-    print(f"\nGeometric mean of the ratios: {geometric_mean(ratios) if all(ratios) else 0:.2f}")
+        rows.append([data.name, images, *ours, f"{theirs:.2%}", f"{seconds:.0f}", f"{ratio:.2f}"])
+        print(*rows[-1], sep=" | ")
+    header = ["data", "test images", "our errors", "took, s", "AutoGluon's", "took, s", "ratio"]
+    print_table(header, rows)
+    print(f"\nGeometric mean of the ratios: {geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The peer of `benchmarks.autogluon`. It runs in an environment that has only AutoGluon.
 
-python autogluon_peer.py IMAGES.csv DATA SECONDS OUT
+python autogluon_peer.py SEARCH DATA SECONDS OUT
 """
 
 import json
@@ -13,12 +13,15 @@ if __name__ == "__main__":
     import pandas
     from autogluon.multimodal import MultiModalPredictor
 
-    images, data, seconds, out = sys.argv[1:]
-    table = pandas.read_csv(images, dtype=str, keep_default_na=False)
-    table["path"] = [str(Path(data, name)) for name in table.path]
-    splits = {name: rows[["path", "label"]] for name, rows in table.groupby("split")}
+    search, data, seconds, out = sys.argv[1:]
+
+    def read(name: str) -> pandas.DataFrame:
+        table = pandas.read_csv(Path(search, name), dtype=str, keep_default_na=False)
+        return table.assign(path=[str(Path(data, path)) for path in table.path])
+
+    splits = {name: rows[["path", "label"]] for name, rows in read("images.csv").groupby("split")}
+    tested = read("predictions.csv")
     predictor = MultiModalPredictor(label="label", presets="medium_quality", path=f"{out}/model")
     predictor.fit(splits["train"], tuning_data=splits["val"], time_limit=round(float(seconds)))
-    predicted = predictor.predict(splits["test"][["path"]])
-    answers = dict(zip(splits["test"].path, predicted, strict=True))
-    Path(out, "peer.json").write_text(json.dumps([answers, time.perf_counter() - start]))
+    errors = (predictor.predict(tested[["path"]]) != tested.label).mean()
+    Path(out, "peer.json").write_text(json.dumps([errors, time.perf_counter() - start]))

@@ -2,8 +2,9 @@
 
 python -m benchmarks.commands --data PATH [--images PATH] [--only NAME...] [flags of the search]
 
-Each runs from launch to exit. Memory is the sum of its processes' proportional set sizes, so
-libraries and mapped images that they share count once. Linux only.
+They run in a temporary folder, so paths among the search's flags must be absolute. Memory is the
+sum of a command's processes' proportional set sizes, so what they share counts once. It is read
+every second, which misses the peak of a shorter command. Linux only.
 """
 
 import argparse
@@ -49,6 +50,7 @@ def memory_of(process: psutil.Process) -> int:
 def measure(arguments: list[str], folder: str) -> tuple[float, int]:
     """Its seconds, and the most bytes that it was seen to hold."""
     environment = os.environ | {"XDG_CACHE_HOME": folder, "HF_HUB_CACHE": HF_HUB_CACHE}
+    environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
     start, peak = time.perf_counter(), 0
     process = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment)
     watched = psutil.Process(process.pid)
@@ -65,11 +67,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(allow_abbrev=False, description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--images", type=Path, help="To predict; by default the data.")
-    parser.add_argument("--only", nargs="+", help="The commands to run after the search.")
+    names = list(commands(Path(), Path(), []))
+    parser.add_argument("--only", nargs="+", choices=names[1:], help="To run after the search.")
     own, others = parser.parse_known_args()
-    every = commands(own.data.absolute(), (own.images or own.data).absolute(), others)
+    every, rows = commands(own.data.absolute(), (own.images or own.data).absolute(), others), []
     with tempfile.TemporaryDirectory() as scratch:
-        names = ["search", *own.only] if own.only else every
-        measured = {name: measure(every[name], scratch) for name in names}
-    rows = [[name, f"{took:.1f}", f"{peak / 1e9:.1f}"] for name, (took, peak) in measured.items()]
-    print_table(["command", "s", "peak memory, GB"], rows)
+        try:
+            for name in ["search", *own.only] if own.only else names:
+                seconds, peak = measure(every[name], scratch)
+                rows.append([name, f"{seconds:.1f}", f"{peak / 1e9:.1f}"])
+        finally:
+            print_table(["command", "s", "peak memory, GB"], rows)

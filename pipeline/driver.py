@@ -169,8 +169,8 @@ def _write_results(
     record: Record, session: Session, data: Dataset, winner: Trial, pair: Pair | None, model: Trial
 ) -> Summary:
     folder, plan, trials = session.folder, session.plan, session.journal.trials()
-    evaluation = record.evaluation(model)
-    standing = standing_of(plan, data, evaluation, data.leaks())
+    evaluation, tested = record.evaluation(model), plan.tested(data)
+    standing = standing_of(plan, tested, evaluation, tested.leaks())
     is_trivial = standing and not standing.beats_baseline  # so dropping had nothing to change
     classes = plan.task.by_class(evaluation, data.classes) if evaluation else []
     summary = Summary(
@@ -184,8 +184,8 @@ def _write_results(
         data_notes=tuple(map(printable, data.notes)),
     )
     record.write_summary(summary)
-    record.write_test_names(model, data)
-    tables = ImageTables(folder, data, session.display.say)
+    record.write_test_names(model, tested)
+    tables = ImageTables(folder, tested, session.display.say)
     tables.write_predictions(evaluation)
     tables.write_doubts(summary.doubts)
     write_report(record, trials, summary, folder.report)

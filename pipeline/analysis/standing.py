@@ -74,6 +74,11 @@ def standing_of(
 
 
 def notes_on(plan: Plan, trials: list[Trial], classes: Sequence[ClassScores]) -> Iterator[str]:
+    if plan.test_size:
+        yield (
+            f"To save time, the test score is from a sample of {plan.test_size:,} of the "
+            f"{plan.data.test:,} test images. To score all, give them to the command evaluate."
+        )
     if unused := [each.name for each in classes if each.images and each.precision is None]:
         yield f"Never predicted for a test image: {some(unused, most=10)}."
     completed = ranked(t for t in trials if t.stage == "search" and t.outcome == "completed")

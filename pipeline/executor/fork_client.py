@@ -15,7 +15,8 @@ def run_forked(arguments: list[str]) -> bool:
     with socket.socket(socket.AF_UNIX) as server:
         try:
             server.connect(os.environ[SERVER_VARIABLE])
-            server.sendall(json.dumps([arguments, dict(os.environ)]).encode() + b"\n")
+            request = json.dumps([arguments, dict(os.environ), os.getpid()])
+            server.sendall(f"{request}\n".encode())
             return bool(server.makefile("rb").read())
         except ConnectionError:
             return False

@@ -13,7 +13,9 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import dropwhile
+from pathlib import Path
 
 from pipeline.executor.fork_client import SERVER_VARIABLE
 from pipeline.system.imports import uncollected
@@ -27,7 +29,7 @@ def fork_server(scratch: str, environment: dict[str, str]) -> Iterator[dict[str,
         listener.bind(address)
         listener.listen()
         server = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, *(["-s"] if sys.flags.no_user_site else []), "-P", "-m", __name__],
             env={"OMP_NUM_THREADS": "1"} | os.environ | environment,
             stdin=listener.fileno(),
             stdout=subprocess.DEVNULL,
@@ -41,7 +43,7 @@ def fork_server(scratch: str, environment: dict[str, str]) -> Iterator[dict[str,
         server.wait()
 
 
-def _import_libraries() -> None:
+def import_libraries() -> None:
     """None may start CUDA or compute, since a fork inherits neither a GPU nor threads."""
     with uncollected():
         import pipeline.executor.trainable  # noqa: F401
@@ -53,7 +55,7 @@ def _import_libraries() -> None:
 def _serve() -> socket.socket:
     """Returns only in a fork, with the connection to its client."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that forks that end leave no zombies
-    with socket.socket(fileno=os.dup(0)) as listener, open(os.devnull) as nothing:
+    with socket.socket(fileno=os.dup(0)) as listener, Path(os.devnull).open() as nothing:
         os.dup2(nothing.fileno(), 0)
         while True:
             client, _ = listener.accept()
@@ -64,8 +66,12 @@ def _serve() -> socket.socket:
 
 
 def _become_worker(client: socket.socket) -> None:
-    sys.argv, environment = json.loads(client.makefile().readline())
+    arguments, environment, client_id = json.loads(client.makefile().readline())
+    sys.argv = list(dropwhile(lambda each: each.startswith("-"), arguments))  # Python's own flags
     os.environ.update(environment)
+    with suppress(OSError):  # Ray marks its workers as the first to be killed for want of memory
+        mark = Path(f"/proc/{client_id}/oom_score_adj").read_text()
+        Path("/proc/self/oom_score_adj").write_text(mark)
     os.setpgid(0, 0)  # when a worker ends, Ray kills its group
     client.sendall(b"forked")
     threading.Thread(target=_end_with, args=[client], daemon=True).start()
@@ -81,5 +87,5 @@ def _end_with(client: socket.socket) -> None:
 
 
 if __name__ == "__main__" and sys.platform == "linux":  # elsewhere, forking is not safe
-    _import_libraries()
+    import_libraries()
     _become_worker(_serve())

@@ -157,7 +157,7 @@ def _new_engine(data: Dataset, gpu: bool) -> "Engine":
 
 @cache
 def import_engine() -> type["Engine"]:
-    """Late, since neither the driver nor a trial that hands its epochs to a GPU needs torch."""
+    """Late, since the driver needs no torch, nor does a trial that hands its epochs to a GPU."""
     # Threads that spin while they wait nearly stop a trial when cores are shared.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     with uncollected():

@@ -28,6 +28,7 @@ RATES = {"muon": 2e-4, "adamw": 5e-5}  # those for training from scratch destroy
 FEWEST_TRIAL_IMAGES = 1_200
 FEWEST_EPOCHS, MOST_EPOCHS = 2, 9  # of a trial; scoring each takes a good part of its time
 CPU_SCORED, CPU_FINAL_IMAGES = 1_000, 12_000
+TESTED_A_CLASS, TESTED_A_SECOND = 5, 4  # test images for each class, and each second of --time
 FLIP_PASSES = 1.5  # an image that is met only once is new either way
 
 
@@ -54,6 +55,15 @@ class Finetune(Regime):
         if images < FEWEST_EPOCHS * train:
             return Schedule(FEWEST_EPOCHS, int(images / FEWEST_EPOCHS), scored)
         return Schedule(min(int(images / train), MOST_EPOCHS), None, scored)
+
+    def test_size(self, conditions: Conditions) -> int | None:
+        """On a CPU, a large test split could take all of the time. Rare classes need all of it."""
+        data, seconds = conditions.data, conditions.seconds
+        if conditions.gpu or not seconds or data.usual_objective != "clean":
+            return None
+        with_rarest = TESTED_A_CLASS * data.test / data.rarest_in_test
+        size = int(max(CPU_SCORED, with_rarest, TESTED_A_SECOND * seconds))
+        return size if size < data.test else None
 
     def final_passes(self, plan: Plan, winner: Trial, gpu: bool) -> float:
         return max(usual_final_passes(plan.data, gpu), winner.latest.images / plan.data.train)

@@ -73,6 +73,7 @@ def make_plan(problem: Problem, devices: Devices, throughput: Throughput | None 
             space=space,
             trials=regime.trials(conditions),
             calibration_size=_calibration_size(problem),
+            test_size=regime.test_size(conditions),
             objective=problem.data.objective(options.objective),
             equal=options.equal or regime.equal(conditions),
             **asdict(schedule),

@@ -18,7 +18,7 @@ from vit.params import Params
 
 SCOUT_IMAGES = 500
 FEWEST_A_CLASS = 5  # images, for a scout or a fine-tuning
-SCOUT_SHARE = 0.4  # of the time left, that a further scout may take
+SCOUT_SHARE = 0.5  # of the time left, that a further scout may take
 PROBE_SHARE = 0.2  # for each probe, when fine-tuning follows
 SOLE_PROBE_SHARE = 0.9
 MOST_IMAGES = 0.6  # of the training images; the rest would add less to a probe than finer patches
@@ -107,14 +107,14 @@ def seconds_a_flop(plan: Plan, probe: Trial) -> float:
     return probe.latest.seconds / probe.latest.images / plan.cost(probe.job.params).flops
 
 
-def has_time_to_scout(plan: Plan, budget: Budget, order: ProbeOrder, done: list[Trial]) -> bool:
-    """And to test it, should it win. The first always runs, since a result needs one."""
+def time_to_scout(plan: Plan, order: ProbeOrder, done: list[Trial]) -> float:
+    """Seconds that must be left to run it, and to test it should it win."""
     if not done:
-        return True
+        return -math.inf  # the first always runs, since a result needs one
     speed = seconds_a_flop(plan, done[-1])  # a smaller model's errs on the slow side
     an_image = cell_of(plan, order).flops * speed
     scouting, testing = (order.images + _scored(plan)) * an_image, plan.evaluation_size * an_image
-    return scouting < min(SCOUT_SHARE * budget.left, budget.left - FINISHING_SECONDS - testing)
+    return max(scouting / SCOUT_SHARE, scouting + testing + FINISHING_SECONDS)
 
 
 def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> ProbeDecision:

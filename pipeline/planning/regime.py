@@ -43,6 +43,10 @@ class Regime(ABC):
     def schedule(self, options: Options, conditions: Conditions, devices: int) -> Schedule:
         """Of a trial, unless --epochs gives it."""
 
+    def test_size(self, conditions: Conditions) -> int | None:
+        """Test images that score the result, if not all."""
+        return None
+
     @abstractmethod
     def final_passes(self, plan: Plan, winner: Trial, gpu: bool) -> float:
         """Over the data, without --time and --final-epochs."""

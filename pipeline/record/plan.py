@@ -3,6 +3,7 @@
 import math
 import uuid
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field
@@ -16,7 +17,8 @@ from search_spaces.space import Values
 from vit.backbone.spec import Backbone
 from vit.cost import Cost, cost_of
 from vit.data import Dataset
-from vit.data.splits import Sampling
+from vit.data.dataset import class_counts
+from vit.data.splits import Sampling, sample
 from vit.errors import InputError
 from vit.params import Params, Settings
 from vit.shapes import Head, Shape
@@ -41,6 +43,7 @@ class DataFacts(Settings):
     baseline: float  # the test score of a model that has learned nothing from the pixels
     mirror_safe: bool | None
     usual_objective: str = "clean"
+    rarest_in_test: int = 1  # images of the class or tag that has the fewest, but for absent ones
 
     @classmethod
     def of(cls, data: Dataset, task: str | None = None) -> "DataFacts":
@@ -58,6 +61,7 @@ class DataFacts(Settings):
             baseline=load_spec(task).baseline(data),
             mirror_safe=data.mirror_safe,
             usual_objective=load_spec(task).usual_objective(data),
+            rarest_in_test=_rarest_in_test(data),
         )
 
     def objective(self, asked: str | None) -> str:
@@ -90,6 +94,7 @@ class Plan(Settings):
     sampling: Sampling = "proportional"  # of held-out images, where not all are scored
     pixel_range: Literal["data", "type"] = "data"  # what sets black and white in deep images
     calibration_size: int = 0  # validation images that calibrate the result, and never train it
+    test_size: int | None = None  # test images that score the result, if time is too short for all
     regime: str
     fallback: str | None = None  # why a default search that suits a backbone is from scratch
     init: Backbone | None  # that every trial starts from
@@ -138,7 +143,11 @@ class Plan(Settings):
     def evaluation_size(self) -> int:
         """Images that the result is run on, to calibrate and to test it, at its usual speed."""
         slowness = FLOAT32_SLOWNESS if self.cpu_bf16 and self.task.needs_float32 else 1
-        return slowness * (self.calibration_size + self.data.test)
+        return slowness * (self.calibration_size + (self.test_size or self.data.test))
+
+    def tested(self, data: Dataset) -> Dataset:
+        """With only the test images that score the result."""
+        return replace(data, test=sample(data.test, data.strata, self.test_size, self.sampling))
 
     @property
     def shown_metrics(self) -> list[Metric]:
@@ -198,6 +207,7 @@ class Plan(Settings):
             eval_size=self.eval_size,
             sampling=self.sampling,
             calibration_size=self.calibration_size,
+            test_size=self.test_size,
             stress=not self.backbones,  # it would take as long as a short fine-tuning
             threads=self.threads,
             cpu_bf16=self.cpu_bf16,
@@ -236,6 +246,13 @@ class Plan(Settings):
             if value is not None:
                 pairs[flag(name)] = getattr(self, name), value
         return [f"{name}: was {old}, now {new}" for name, (old, new) in pairs.items() if old != new]
+
+
+def _rarest_in_test(data: Dataset) -> int:
+    if not data.classes:
+        return len(data.test)
+    counts = class_counts(data.labels[data.test], len(data.classes))
+    return int(counts.min(where=counts > 0, initial=len(data.test)))
 
 
 def _short_hash(backbone: Backbone | None) -> str:

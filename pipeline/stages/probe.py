@@ -97,11 +97,15 @@ class ProbeQueue(TrialQueue):
         if not (decision := session.budget.settled_probing()):
             scouts: list[Trial] = []
             for order in probing.scouts(plan):
-                if self.find(order) or probing.has_time_to_scout(
-                    plan, session.budget, order, scouts
-                ):
+                needed = probing.time_to_scout(plan, order, scouts)
+                if self.find(order) or needed < session.budget.left:
                     yield order
                     scouts += filter(None, [self.find(order)])
+                else:
+                    session.display.say(
+                        f"--time is too short to try {order.backbone} with patches of "
+                        f"{order.patch_size}. That takes {about(session.budget.spent + needed)}."
+                    )
             decision = self._decide(scouts)
         yield from decision.probes
 

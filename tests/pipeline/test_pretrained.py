@@ -7,8 +7,10 @@ import sys
 from statistics import fmean
 
 import numpy as np
+import pandas
 import pytest
 
+from pipeline.evaluate import evaluate
 from pipeline.export import export
 from tests.pipeline.harness import (
     STORED,
@@ -74,6 +76,27 @@ assert answer["label"] in model.metadata.metadata["classes"]
     accuracy = fmean(served.argmax(1) == digits.labels[digits.test])
     assert accuracy > 0.6
     assert accuracy == pytest.approx(tuned.summary["best"]["test_acc"], abs=0.02)  # maybe bf16's
+
+
+def test_a_sample_of_the_test_split_is_scored_and_named_rightly(tiny_backbone, digits, tmp_path):
+    shop, rows = workshop(tmp_path, tiny_backbone), np.arange(len(digits.labels))
+    splits = {"train": rows[:300], "val": rows[300:400], "test": rows[400:]}
+    arrays = {f"x_{name}": digits.images[each] for name, each in splits.items()}
+    arrays |= {f"y_{name}": digits.labels[each] for name, each in splits.items()}
+    np.savez(tmp_path / "many.npz", **arrays)
+    (tmp_path / "frozen.yaml").write_text("tuned_blocks: 0")
+    flags = ["--space", "frozen.yaml", "--backbone", "tiny/model.safetensors", "--time", "1m"]
+    assert "a sample of 1,000 of the 1,397 test images" in shop.run("--data", "many.npz", *flags)
+
+    data, table = load(tmp_path / "many.npz"), pandas.read_csv(shop.out / "predictions.csv")
+    assert len(table) == shop.summary["standing"]["images"] == 1_000
+    assert set(table.path) <= set(data.test)
+    assert list(table.label) == list(data.labels[table.path])
+    predicted = Predictor.load(shop.out).predict(data.images[table.path]).argmax(1)
+    assert fmean(predicted == table.predicted) > 0.95  # it may have been scored in bf16
+    accuracy = fmean(table.label == table.predicted)
+    assert shop.summary["best"]["test_acc"] == pytest.approx(accuracy)
+    assert evaluate(shop.out, tmp_path / "many.npz").images == 1_397
 
 
 def test_the_report_shows_the_score_against_depth_and_cost(tuned):

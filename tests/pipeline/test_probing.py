@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from datetime import datetime
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,7 +31,7 @@ DEVICES, FLOPS_A_SECOND = Devices(gpu=False, count=2, threads=2), 4e11
 def plan_of(train=2_500, classes=2, **flags):
     data = DataFacts(
         name="photos", task="classify", fingerprint="0", shape=(240, 240, 3),
-        classes=tuple(map(str, range(classes))),
+        classes=tuple(map(str, range(classes))), rarest_in_test=train // 4 // classes,
         train=train, val=train // 6, test=train // 4, baseline=0.5, mirror_safe=None,
     )  # fmt: skip
     implied = {
@@ -137,7 +138,7 @@ def test_a_shallow_winner_reads_more_images_in_the_same_time():
 def test_a_backbone_is_scouted_only_if_there_is_time_to_test_it(train, is_scouted):
     plan = plan_of(train)
     tiny, small = probing.scouts(plan)
-    assert probing.has_time_to_scout(plan, budget(60), small, [probed(plan, tiny)]) == is_scouted
+    assert (probing.time_to_scout(plan, small, [probed(plan, tiny)]) < 60) == is_scouted
 
 
 @pytest.mark.parametrize(("classes", "fits"), [(2, True), (1_000, False)])
@@ -146,6 +147,30 @@ def test_a_fine_tuning_needs_time_for_a_few_images_of_each_class(classes, fits):
     probe = probed(plan, probing.scouts(plan)[-1])
     params = probe.params.replace(tuned_blocks=12)
     assert probing.has_time_to_tune_once(plan, budget(130), probe, params) == fits
+
+
+@pytest.mark.parametrize(
+    ("train", "classes", "flags", "size"),
+    [
+        (40_000, 2, {"time": 120}, 1_000),
+        (40_000, 2, {"time": 600}, 2_400),
+        (40_000, 1_000, {"time": 120}, 5_000),
+        (40_000, 2, {"time": 3_600}, None),
+        (40_000, 2, {}, None),
+        (2_500, 2, {"time": 30}, None),
+    ],
+)
+def test_a_short_time_scores_a_sample_of_a_large_test_split(train, classes, flags, size):
+    plan = plan_of(train, classes, **flags)
+    assert plan.first_job.test_size == size
+    assert plan.evaluation_size == plan.calibration_size + (size or plan.data.test)
+
+
+def test_the_rarest_tag_is_counted_among_the_test_images(digits):
+    tags = np.zeros((len(digits.labels), 3), np.uint8)
+    tags[:, 0], tags[digits.test[:7], 1], tags[digits.train, 2] = 1, 1, 1
+    data = replace(digits, task="multilabel", labels=tags, classes=("all", "rare", "untested"))
+    assert DataFacts.of(data).rarest_in_test == 7
 
 
 def test_under_a_time_a_trial_that_removes_tokens_gets_more_images():

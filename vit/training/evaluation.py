@@ -39,7 +39,8 @@ def evaluate(job: Job, model: Path, data: DeviceData, exhibits: Path, dtype: tor
     predictor = Predictor.load(model).to(data.device)
     config, vit = predictor.config, _with_blocks_in(predictor.vit, dtype)
     batch_size = predictor.batch_size if dtype == torch.float32 else LARGE_MODEL_BATCH
-    split = HeldOut(data, data.rows("test"), predictor.normalise, batch_size, config.calibration)
+    rows = data.rows("test", job.test_size, job.sampling)
+    split = HeldOut(data, rows, predictor.normalise, batch_size, config.calibration)
     if job.calibration_size:
         split = replace(split, calibration=_calibrate(job, vit, split))
         _rewrite(model, read_weights(model), config.replace(calibration=split.calibration))

@@ -36,6 +36,7 @@ class Job(Settings):
     sampling: Sampling = "proportional"  # of those images
     refit: bool = False  # train on the validation images too, so there is no validation score
     calibration_size: int = 0  # validation images that calibrate it, and never train it
+    test_size: int | None = None  # test images that score it as the result, if not all
     test: bool = False  # score each test image at the end
     stress: bool = True  # score the stress sets at the end, even if the objective needs none
     threads: int = 1  # on a CPU
