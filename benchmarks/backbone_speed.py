@@ -16,6 +16,7 @@ from benchmarks import dinov2, timm_peer
 from benchmarks.bare_engine import noise_images
 from benchmarks.reporting import print_table
 from pipeline.system.machine import usable_cores
+from vit.cpu import cpu_has_bf16
 from vit.engine.engine import Engine
 from vit.engine.lanes import Lane
 from vit.engine.probe_run import ProbeRun
@@ -69,10 +70,10 @@ def speed(step: Step, seconds: float) -> float:
 
 
 def main(seconds: float, rounds: int, compiled: bool) -> None:
-    precisions = ("float32", "bf16 autocast", "bf16 weights")
+    precisions = ["float32", "bf16 autocast", "bf16 weights"] if cpu_has_bf16() else ["float32"]
     sides = {f"timm, {each}": timm_steps(each, compiled=False) for each in precisions}
     if compiled:
-        sides["timm, bf16 weights, compiled"] = timm_steps("bf16 weights", compiled=True)
+        sides[f"timm, {precisions[-1]}, compiled"] = timm_steps(precisions[-1], compiled=True)
     sides["ours"] = our_steps()
     torch.set_num_threads(usable_cores())
     best = {step: 0.0 for steps in sides.values() for step in steps}

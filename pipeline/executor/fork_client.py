@@ -6,7 +6,7 @@ import socket
 import sys
 
 SERVER_VARIABLE = "VIT_SEARCH_FORK_SERVER"
-# Ray gives these to its own launcher, which has nothing to do without a runtime environment.
+# For Ray's own launcher. Tune's runtime environment passes on variables that we have already.
 LAUNCHER_FLAGS = ("--language=", "--serialized-runtime-env-context=")
 
 

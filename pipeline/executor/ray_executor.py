@@ -60,7 +60,7 @@ class RayExecutor(ExitStack):
         bridge = TuneBridge(supervisor, pool, self._signals)
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
         with self._signals.deferred(), warnings.catch_warnings(action="ignore"):
-            bridge.tuner().fit()
+            bridge.fit()
         if bridge.fault:
             raise bridge.fault
 

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from ray import tune
+from ray.exceptions import OutOfMemoryError, RayActorError
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
@@ -33,7 +35,16 @@ class TuneBridge:
         self._to_restart: list[TrialRequest] = []
         self._is_exhausted = False  # the supervisor has no more trials
 
-    def tuner(self) -> tune.Tuner:
+    def fit(self) -> None:
+        # Tune would end the search over a trial that Ray's memory monitor kills in mid-step.
+        deaths = RayActorError, OutOfMemoryError
+        with (
+            patch("ray.air.execution._internal.actor_manager.RayActorError", deaths),
+            patch("ray.tune.execution.tune_controller.RayActorError", deaths),
+        ):
+            self._tuner().fit()
+
+    def _tuner(self) -> tune.Tuner:
         each = self.pool.resources(
             min(self.supervisor.expected_trials, self.supervisor.at_once), self.supervisor.threads
         )

@@ -98,7 +98,10 @@ def test_a_trial_outlives_its_process(undisturbed, tmp_path, victim, gpus):
     shop = Workshop(tmp_path, SLOW, logical_gpus(tmp_path, gpus))
     process = shop.start("--epochs", 27, "--final-epochs", 0, "--trials", 1)
     wait_for(has_epochs(shop, "search", 1))
-    [found] = [each for each in descendants(process) if victim in str(each.cmdline())]
+    # Between two calls, Ray names a process IDLE.
+    [found] = wait_for(
+        lambda: [one for one in descendants(process) if victim in str(one.cmdline())]
+    )
     found.kill()
     output_of(process)
     shop.audit()
