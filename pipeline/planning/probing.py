@@ -21,6 +21,7 @@ FEWEST_A_CLASS = 5  # images, for a scout or a fine-tuning
 SCOUT_SHARE = 0.5  # of the time left, that a further scout may take
 PROBE_SHARE = 0.2  # for each probe, when fine-tuning follows
 SOLE_PROBE_SHARE = 0.9
+STEADY_SHARE = 0.9  # of the time, that the last pass counts on: shared cores may slow down
 MOST_IMAGES = 0.6  # of the training images; the rest would add less to a probe than finer patches
 AMPLE = 2  # times its least time, that fine-tuning should have before it takes finer patches
 LEAST_FINAL_IMAGES = 4_000  # or one pass; less would gain too little over the probe
@@ -197,7 +198,8 @@ def refit_images(plan: Plan, budget: Budget, probe: Trial, winner: Trial) -> int
 
     They pass through only as many blocks as `winner` keeps.
     """
-    spare = budget.left - FINISHING_SECONDS - testing_seconds(plan, probe, winner)
+    usable = STEADY_SHARE * (budget.left - FINISHING_SECONDS)
+    spare = usable - testing_seconds(plan, probe, winner)
     more = spare / (plan.cost(winner.params).flops * seconds_a_flop(plan, probe))
     return _within_memory(plan, winner.params, (probe.job.epoch_size or 0) + max(more, 0))
 

@@ -131,7 +131,7 @@ def test_a_shallow_winner_reads_more_images_in_the_same_time():
     shallow = replace(scout, job=scout.job.replace(params=scout.params.replace(depth=4)))
     images = probing.refit_images(plan, budget(50), scout, shallow) - probing.SCOUT_IMAGES
     seconds = (images + plan.evaluation_size) * plan.cost(shallow.params).flops / FLOPS_A_SECOND
-    assert seconds == pytest.approx(50 - probing.FINISHING_SECONDS, abs=0.1)
+    assert seconds == pytest.approx(0.9 * (50 - probing.FINISHING_SECONDS), abs=0.1)
 
 
 @pytest.mark.parametrize(("train", "is_scouted"), [(2_500, True), (50_000, False)])
