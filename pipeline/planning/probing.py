@@ -168,27 +168,42 @@ def closing_seconds(plan: Plan, probe: Trial) -> float:
     return STAGE_SECONDS + testing_seconds(plan, probe, probe)
 
 
+def sole_tuning(plan: Plan, budget: Budget, probe: Trial) -> Params | None:
+    """For a search with no time for trials: at the finest probed patches that there is time for.
+
+    Removing tokens buys more images, if the space allows it.
+    """
+    for patch_size in sorted({size for _, size in plan.probes}):
+        points = (point | {"patch_size": patch_size} for point in plan.starting_points)
+        usable = list(filter(plan.may_train, map(plan.space.params, points)))
+        params = min(usable, key=lambda each: each.drop_type != "remove", default=None)
+        if params and has_time_to_tune_once(plan, budget, probe, params):
+            return params
+    return None
+
+
 def has_time_to_tune_once(plan: Plan, budget: Budget, probe: Trial, params: Params) -> bool:
-    """After the probes, in a search that has no time for trials."""
     images = _at_least(plan, LEAST_SOLE_IMAGES)
     flops = images * plan.cost(params).train_flops * TRAINING_PASSES / 3
-    fits = flops * seconds_a_flop(plan, probe) < _sole_tuning_seconds(plan, budget, probe, epochs=1)
-    return fits and budget.limits.final_epochs != 0
+    seconds = _sole_tuning_seconds(plan, budget, probe, params, epochs=1)
+    return flops * seconds_a_flop(plan, probe) < seconds and budget.limits.final_epochs != 0
 
 
 def sole_tuning_length(
-    plan: Plan, budget: Budget, probe: Trial, images_a_second: float
+    plan: Plan, budget: Budget, probe: Trial, params: Params, images_a_second: float
 ) -> tuple[int, int]:
     """Its epochs, and the images of each."""
     for epochs in range(1, (budget.limits.final_epochs or budget.most_final_passes) + 1):
-        size = images_a_second * _sole_tuning_seconds(plan, budget, probe, epochs) / epochs
+        size = images_a_second * _sole_tuning_seconds(plan, budget, probe, params, epochs) / epochs
         if size <= plan.data.train:
             break
     return epochs, int(min(max(size, 1), plan.data.train))
 
 
-def _sole_tuning_seconds(plan: Plan, budget: Budget, probe: Trial, epochs: int) -> float:
-    scoring = (epochs + 1) * _scored(plan) * probe.latest.seconds / probe.latest.images
+def _sole_tuning_seconds(
+    plan: Plan, budget: Budget, probe: Trial, params: Params, epochs: int
+) -> float:
+    scoring = (epochs + 1) * _scored(plan) * plan.cost(params).flops * seconds_a_flop(plan, probe)
     starts = 2 * STAGE_SECONDS  # to time it and to train it
     return budget.left - FINISHING_SECONDS - starts - closing_seconds(plan, probe) - scoring
 

@@ -95,15 +95,12 @@ def _better_of(session: Session, tuning: Trial, probe: Trial) -> tuple[Trial, Tr
 
 
 def _sole_tuning(session: Session, probe: Trial) -> Job | None:
-    """Removing tokens buys more images, if the space allows it."""
     plan = session.plan
-    usable = list(filter(plan.may_train, map(plan.space.params, plan.starting_points)))
-    params = next((each for each in usable if each.drop_type == "remove"), next(iter(usable), None))
-    if not (params and probing.has_time_to_tune_once(plan, session.budget, probe, params)):
+    if not (params := probing.sole_tuning(plan, session.budget, probe)):
         return None
     job = plan.job(params).replace(threads=session.executor.devices().threads)
     epochs, size = probing.sole_tuning_length(
-        plan, session.budget, probe, _throughput(session, job)
+        plan, session.budget, probe, params, _throughput(session, job)
     )
     return job.replace(epochs=epochs, epoch_size=size)
 

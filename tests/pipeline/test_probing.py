@@ -15,6 +15,7 @@ from pipeline.planning.devices import Devices
 from pipeline.planning.finetune import Finetune
 from pipeline.planning.limits import Limits
 from pipeline.planning.planner import Problem, make_plan
+from pipeline.record.ledger import ProbeOrder
 from pipeline.record.plan import DataFacts
 from pipeline.record.trial import Origin, Trial
 from search_spaces import read_space
@@ -173,6 +174,17 @@ def test_the_rarest_tag_is_counted_among_the_test_images(digits):
     assert DataFacts.of(data).rarest_in_test == 7
 
 
+@pytest.mark.parametrize(("seconds", "patch_size"), [(30, None), (100, 30), (300, 15)])
+def test_one_fine_tuning_takes_coarser_patches_if_the_best_probes_are_too_slow(seconds, patch_size):
+    plan = plan_of()
+    probe = probed(plan, ProbeOrder(backbone=SMALL, patch_size=15, images=2_500))
+    points = (point | {"backbone": SMALL, "patch_size": 15} for point in plan.starting_points)
+    plan = plan.replace(probes={(SMALL, 15): "a", (SMALL, 30): "b"}).starting_near(points)
+    params = probing.sole_tuning(plan, budget(seconds), probe)
+    assert (params and params.patch_size) == patch_size
+    assert not params or params.drop_type == "remove"
+
+
 def test_under_a_time_a_trial_that_removes_tokens_gets_more_images():
     timed, untimed = plan_of(time=600), plan_of()
     for plan, ratio in ((timed, 2), (untimed, 1)):
@@ -189,7 +201,7 @@ def test_time_that_is_too_short_for_trials_goes_to_one_fine_tuning(seconds, epoc
     fits = probing.has_time_to_tune_once(plan, left, probe, probe.params.replace(tuned_blocks=12))
     assert fits == bool(epochs)
     if fits:
-        length = probing.sole_tuning_length(plan, left, probe, speed)
+        length = probing.sole_tuning_length(plan, left, probe, probe.params, speed)
         assert length[0] == epochs
         assert 0.5 * seconds < math.prod(length) / speed < seconds - probing.FINISHING_SECONDS
 
