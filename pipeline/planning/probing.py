@@ -108,12 +108,17 @@ def seconds_a_flop(plan: Plan, probe: Trial) -> float:
     return probe.latest.seconds / probe.latest.images / plan.cost(probe.job.params).flops
 
 
+def _seconds_an_image(plan: Plan, probe: Trial, params: Params) -> float:
+    """Of a forward pass of that model, at the speed that `probe` had."""
+    return plan.cost(params).flops * seconds_a_flop(plan, probe)
+
+
 def time_to_scout(plan: Plan, order: ProbeOrder, done: list[Trial]) -> float:
     """Seconds that must be left to run it, and to test it should it win."""
     if not done:
         return -math.inf  # the first always runs, since a result needs one
-    speed = seconds_a_flop(plan, done[-1])  # a smaller model's errs on the slow side
-    an_image = cell_of(plan, order).flops * speed
+    # A smaller model's speed errs on the slow side.
+    an_image = _seconds_an_image(plan, done[-1], cell_of(plan, order).params)
     scouting, testing = (order.images + _scored(plan)) * an_image, plan.evaluation_size * an_image
     return max(scouting / SCOUT_SHARE, scouting + testing + FINISHING_SECONDS)
 
@@ -160,7 +165,7 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
 
 def testing_seconds(plan: Plan, probe: Trial, model: Trial) -> float:
     """For a pass of `model` over the test split, at the speed that `probe` had."""
-    return plan.evaluation_size * plan.cost(model.params).flops * seconds_a_flop(plan, probe)
+    return plan.evaluation_size * _seconds_an_image(plan, probe, model.params)
 
 
 def closing_seconds(plan: Plan, probe: Trial) -> float:
@@ -203,7 +208,7 @@ def sole_tuning_length(
 def _sole_tuning_seconds(
     plan: Plan, budget: Budget, probe: Trial, params: Params, epochs: int
 ) -> float:
-    scoring = (epochs + 1) * _scored(plan) * plan.cost(params).flops * seconds_a_flop(plan, probe)
+    scoring = (epochs + 1) * _scored(plan) * _seconds_an_image(plan, probe, params)
     starts = 2 * STAGE_SECONDS  # to time it and to train it
     return budget.left - FINISHING_SECONDS - starts - closing_seconds(plan, probe) - scoring
 
@@ -215,7 +220,7 @@ def refit_images(plan: Plan, budget: Budget, probe: Trial, winner: Trial) -> int
     """
     usable = STEADY_SHARE * (budget.left - FINISHING_SECONDS)
     spare = usable - testing_seconds(plan, probe, winner)
-    more = spare / (plan.cost(winner.params).flops * seconds_a_flop(plan, probe))
+    more = spare / _seconds_an_image(plan, probe, winner.params)
     return _within_memory(plan, winner.params, (probe.job.epoch_size or 0) + max(more, 0))
 
 
