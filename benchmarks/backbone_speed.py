@@ -8,15 +8,20 @@ The sides take turns, and each one's best round counts, since shared cores vary 
 import argparse
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from sklearn.datasets import load_sample_image
+from sklearn.feature_extraction.image import extract_patches_2d
 
 from benchmarks import dinov2, timm_peer
 from benchmarks.bare_engine import noise_images
 from benchmarks.reporting import print_table
 from pipeline.system.machine import usable_cores
 from vit.cpu import cpu_has_bf16
+from vit.data import Dataset
 from vit.engine.engine import Engine
 from vit.engine.lanes import Lane
 from vit.engine.probe_run import ProbeRun
@@ -29,9 +34,16 @@ SIDE, BATCH, CLASSES = 112, 32, 10
 Step = Callable[[], object]  # on one batch
 
 
+def photo_crops(count: int) -> Dataset:
+    """Images of noise are too alike for a probe to take int8."""
+    photo = load_sample_image("china.jpg")
+    crops = extract_patches_2d(photo, (SIDE, SIDE), max_patches=count, random_state=0)
+    return replace(noise_images(SIDE, count), images=crops.astype(np.uint8))
+
+
 def our_steps() -> tuple[Step, Step]:
     """A probe's, which keeps the features of all 12 blocks, and a fine-tuning's."""
-    engine = Engine(noise_images(SIDE, 8 * BATCH), Backend.best(gpu=False))
+    engine = Engine(photo_crops(8 * BATCH), Backend.best(gpu=False))
     job, home = dinov2.starting(Job(params=dinov2.params(), epochs=10_000, task="classify"), SIDE)
     backend = engine.backend.for_job(job)
     trainer = Trainer(job, engine.data, backend, home)

@@ -9,7 +9,6 @@ from torch import Generator, Tensor, nn
 
 from vit.layout import Layout, LinearSize
 from vit.ops.op_sets import PLAIN, Ops
-from vit.ops.plain import linear
 from vit.params import Params
 from vit.patches import patchify, unpatchify
 from vit.positions import Positions
@@ -132,10 +131,8 @@ class ViT(nn.Module):
         for index, block in enumerate(self.blocks):
             if self.class_token is not None and params.pool == "cls" and block is self.blocks[-1]:
                 x = x[:, :1]  # the head reads nothing else
-            (batch, queries, _), tokens = (
-                x.shape,
-                normed.shape[1],
-            )  # `len` would fix an export's batch
+            batch, queries, _ = x.shape  # `len` would fix an export's batch
+            tokens = normed.shape[1]
             mask = self._dropout_mask(
                 x, (batch, params.heads, queries, tokens), params.attn_dropout
             )
@@ -143,7 +140,7 @@ class ViT(nn.Module):
                 normed, block.qkv.weight, block.qkv.bias, params.heads, queries, mask
             )
             proj, bias = block.scaled_proj()
-            x, normed = self._join(x, linear(mixed, proj), bias, block.mlp_norm, index)
+            x, normed = self._join(x, ops.linear(mixed, proj, None), bias, block.mlp_norm, index)
             down, bias = block.scaled_down()
             branch = ops.mlp(normed, block.up.weight, block.up.bias, down)
             x, normed = self._join(x, branch, bias, norms[index + 1], index)

@@ -5,7 +5,7 @@ show which backbone is best, and how fast the device is.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pipeline.planning.budget import CLOSING_SECONDS, STAGE_SECONDS, Budget
 from pipeline.planning.devices import Devices
@@ -42,20 +42,38 @@ class Cell(NamedTuple):
     flops: int
 
 
+class Pace(NamedTuple):
+    """Seconds for each FLOP. Only probes run in int8, so other passes may be slower."""
+
+    probe: float
+    forward: float
+
+    @classmethod
+    def of(cls, plan: Plan, probe: Trial) -> Self:
+        last = probe.latest
+        pace = last.seconds / last.images / plan.cost(probe.job.params).flops
+        return cls(pace, pace * (last.int8_speedup or 1))
+
+
 class Costs:
     """Seconds, at the best speed that the scouts had."""
 
     def __init__(self, plan: Plan, devices: Devices, scouts: list[Trial]) -> None:
         self.plan, self.devices = plan, devices
-        self.speed = min(seconds_a_flop(plan, scout) for scout in scouts)
+        paces = [Pace.of(plan, scout) for scout in scouts]
+        self.pace = Pace(min(each.probe for each in paces), min(each.forward for each in paces))
+
+    def probe(self, cell: Cell, images: float) -> float:
+        return images * cell.flops * self.pace.probe
 
     def forward(self, cell: Cell, images: float) -> float:
-        return images * cell.flops * self.speed
+        return images * cell.flops * self.pace.forward
 
     def whole_probe(self, cell: Cell, share: float = 1) -> float:
         """On that share of the training images, and with its test."""
         plan = self.plan
-        return self.forward(cell, share * plan.data.train + _scored(plan) + plan.evaluation_size)
+        probing = self.probe(cell, share * plan.data.train + _scored(plan))
+        return probing + self.forward(cell, plan.evaluation_size)
 
     def trials(self, cell: Cell, count: float) -> float:
         """The scouts had a device, or `threads` cores, to themselves. Trials run in rounds."""
@@ -72,7 +90,7 @@ class Costs:
     def least_tuning(self, cell: Cell) -> float:
         """For a probe to start from, one round of trials and a short final model."""
         images = min(self.plan.refit_size, LEAST_FINAL_IMAGES)
-        return self.forward(cell, images) + self.trials(cell, 1) + self.final(cell, images)
+        return self.probe(cell, images) + self.trials(cell, 1) + self.final(cell, images)
 
 
 def cells_of(plan: Plan, backbone: str) -> list[Cell]:
@@ -104,13 +122,9 @@ def cell_of(plan: Plan, order: ProbeOrder) -> Cell:
     return next(cell for cell in cells if cell.params.patch_size == order.patch_size)
 
 
-def seconds_a_flop(plan: Plan, probe: Trial) -> float:
-    return probe.latest.seconds / probe.latest.images / plan.cost(probe.job.params).flops
-
-
 def _seconds_an_image(plan: Plan, probe: Trial, params: Params) -> float:
     """Of a forward pass of that model, at the speed that `probe` had."""
-    return plan.cost(params).flops * seconds_a_flop(plan, probe)
+    return plan.cost(params).flops * Pace.of(plan, probe).forward
 
 
 def time_to_scout(plan: Plan, order: ProbeOrder, done: list[Trial]) -> float:
@@ -118,8 +132,9 @@ def time_to_scout(plan: Plan, order: ProbeOrder, done: list[Trial]) -> float:
     if not done:
         return -math.inf  # the first always runs, since a result needs one
     # A smaller model's speed errs on the slow side.
-    an_image = _seconds_an_image(plan, done[-1], cell_of(plan, order).params)
-    scouting, testing = (order.images + _scored(plan)) * an_image, plan.evaluation_size * an_image
+    pace, flops = Pace.of(plan, done[-1]), cell_of(plan, order).flops
+    scouting = (order.images + _scored(plan)) * flops * pace.probe
+    testing = plan.evaluation_size * flops * pace.forward
     return max(scouting / SCOUT_SHARE, scouting + testing + FINISHING_SECONDS)
 
 
@@ -138,7 +153,7 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
         return [usual, *(cell for cell in finer if costs.whole_probe(cell, share) <= room)][-1]
 
     def order(cell: Cell, room: float = math.inf) -> ProbeOrder:
-        images = max(room / costs.forward(cell, 1), best.latest.images) - _scored(plan)
+        images = max(room / costs.probe(cell, 1), best.latest.images) - _scored(plan)
         return _order(plan, cell, images)
 
     # More time must not give a worse model, so the probe that less time would buy is run as well.
@@ -191,7 +206,7 @@ def has_time_to_tune_once(plan: Plan, budget: Budget, probe: Trial, params: Para
     images = _at_least(plan, LEAST_SOLE_IMAGES)
     flops = images * plan.cost(params).train_flops * TRAINING_PASSES / 3
     seconds = _sole_tuning_seconds(plan, budget, probe, params, epochs=1)
-    return flops * seconds_a_flop(plan, probe) < seconds and budget.limits.final_epochs != 0
+    return flops * Pace.of(plan, probe).forward < seconds and budget.limits.final_epochs != 0
 
 
 def sole_tuning_length(
@@ -220,7 +235,7 @@ def refit_images(plan: Plan, budget: Budget, probe: Trial, winner: Trial) -> int
     """
     usable = STEADY_SHARE * (budget.left - FINISHING_SECONDS)
     spare = usable - testing_seconds(plan, probe, winner)
-    more = spare / _seconds_an_image(plan, probe, winner.params)
+    more = spare / (plan.cost(winner.params).flops * Pace.of(plan, probe).probe)
     return _within_memory(plan, winner.params, (probe.job.epoch_size or 0) + max(more, 0))
 
 
@@ -231,7 +246,7 @@ def estimate(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) ->
     cells = [cell_of(plan, order) for order in decision.probes]
     seconds = budget.spent + FINISHING_SECONDS
     for cell, order in zip(cells, decision.probes, strict=True):
-        seconds += costs.forward(cell, order.images + _scored(plan))
+        seconds += costs.probe(cell, order.images + _scored(plan))
     if not decision.tunes:
         return seconds + costs.forward(cells[0], plan.evaluation_size)
     trials = TRIAL_SURVIVAL * (limits.trials or plan.trials) + 2 * limits.seeds

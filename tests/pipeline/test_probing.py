@@ -224,3 +224,17 @@ def test_a_slow_cpu_keeps_to_twenty_minutes_unless_a_flag_sets_the_length(
     seconds = slowness * probing.estimate(plan, untimed, devices, scouts)
     assert probing.assumed_seconds(untimed, devices, seconds) == limit
     assert untimed.limits.assuming(1200).seconds == (None if flags else 1200)
+
+
+def test_only_probes_count_on_the_speed_of_int8():
+    plan = plan_of()
+    order = probing.scouts(plan)[-1]
+    scout, cell = probed(plan, order), probing.cell_of(plan, order)
+    quick = replace(scout.latest, seconds=scout.latest.seconds / 2, int8_speedup=2)
+    quick = replace(scout, history=(quick,))
+    usual, in_int8 = (probing.Costs(plan, DEVICES, [each]) for each in (scout, quick))
+    assert in_int8.probe(cell, 100) == pytest.approx(usual.probe(cell, 100) / 2)
+    assert in_int8.final(cell, 100) == pytest.approx(usual.final(cell, 100))
+    assert probing.testing_seconds(plan, quick, scout) == pytest.approx(
+        probing.testing_seconds(plan, scout, scout)
+    )

@@ -17,7 +17,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from vit.backbone.weights import Weights, fold, load_into, on_host, read_weights, starting_weights
-from vit.cpu import LARGE_MODEL_BATCH
+from vit.cpu import probe_batch
 from vit.device_data import DeviceData, Rows
 from vit.engine.lanes import Lane
 from vit.engine.protocol import Assignment, read_history
@@ -25,6 +25,7 @@ from vit.engine.run import CHECKPOINT_SECONDS
 from vit.files import write_whole
 from vit.model import ViT
 from vit.model_config import CONFIG_KEY, MODEL_FILE
+from vit.ops.op_sets import Ops
 from vit.preprocess import Normalise, as_pixels
 from vit.tasks import load_task
 from vit.tasks.calibrating import calibrated
@@ -35,6 +36,7 @@ from vit.tensor_files import MISSING_OR_DAMAGED, read_metadata
 from vit.training.backend import Backend
 from vit.training.job import DOUBTS, FEATURES_FILE, HEADS_FILE, Epoch, best_epoch
 from vit.training.probe import Examples, Head, Ridge
+from vit.training.quantising import int8_for, is_faithful, speedup
 
 GPU_BATCH = 256
 MOST_DOUBTS, DOUBTED_SHARE = 100, 0.1
@@ -65,7 +67,8 @@ class ProbeRun:
         self.data, self.backend, self.lane = data, backend, lane
         self.task, self.config = load_task(self.job.task), self.job.config_for(data.dataset)
         self.normalise = Normalise(self.config.normalisation).to(data.device)
-        self.batch_size = GPU_BATCH if backend.is_gpu else LARGE_MODEL_BATCH
+        patches = math.prod(self.job.params.grid(self.config.shape))
+        self.batch_size = GPU_BATCH if backend.is_gpu else probe_batch(patches)
         # Validation images come first, so a probe on a larger sample goes on from a smaller one.
         self.val = data.rows("val", self.job.eval_size, self.job.sampling)
         rows = np.concatenate([self.val.on_host, data.dataset.train[: self.job.epoch_size]])
@@ -73,6 +76,7 @@ class ProbeRun:
         self.history: list[Epoch] = []
         self._features: list[Tensor] = []  # each (images, depth, features), in 16 bits on the host
         self._done, self._saved, self._seconds = 0, 0, 0.0
+        self._int8_speedup: float | None = None
         self._resume()
         self._saved_at = time.monotonic()
 
@@ -99,7 +103,8 @@ class ProbeRun:
 
     async def checkpoint(self) -> None:
         if self._done > self._saved:
-            content = save({"features": self._all_features()}, {"seconds": str(self._seconds)})
+            timing = {"seconds": str(self._seconds), "int8_speedup": str(self._int8_speedup or 0)}
+            content = save({"features": self._all_features()}, timing)
             write_whole(self.folder / FEATURES_FILE, content)
             self._saved, self._saved_at = self._done, time.monotonic()
 
@@ -121,7 +126,21 @@ class ProbeRun:
         if backend.is_gpu:  # the time to compile its kernels must not pass for its speed
             with torch.no_grad():
                 model.features_by_depth(self._inputs(slice(self.batch_size))).cpu()
+        if backend.may_probe_in_int8(self.job):
+            model.ops = self._int8_if_faithful(model)
         return model
+
+    def _int8_if_faithful(self, model: ViT) -> Ops:
+        """No timing decides, so the result is repeatable. A pass that has begun goes on alike."""
+        if self._done and not self._int8_speedup:
+            return model.ops
+        count = max(self.batch_size // 2, 8)
+        stride = max(len(self.val.on_host) // count, 1)
+        images = self._inputs(slice(0, stride * count, stride))
+        ops = int8_for(model, images)
+        if not self._done and is_faithful(model, ops, images):
+            self._int8_speedup = speedup(model, ops, len(images))
+        return ops if self._int8_speedup else model.ops
 
     def _read_batch(self) -> None:
         _, began = self._model, time.monotonic()  # loading it is not part of its speed
@@ -189,7 +208,7 @@ class ProbeRun:
         self.history = history
 
     def _epoch(self, scores: dict[str, float]) -> Epoch:
-        return Epoch(scores, self._done, max(round(self._seconds, 3), 0.001))
+        return Epoch(scores, self._done, max(round(self._seconds, 3), 0.001), self._int8_speedup)
 
     def _examples(self, places: np.ndarray, depth: int) -> Examples:
         """Of the images at those `places` in the pass."""
@@ -219,5 +238,7 @@ class ProbeRun:
             with suppress(*MISSING_OR_DAMAGED):
                 self._features = [read_weights(file)["features"][: len(self.rows.on_host)]]
                 self._done = self._saved = len(self._features[0])
-                self._seconds = float(read_metadata(file)["seconds"])
+                timing = read_metadata(file)
+                self._seconds = float(timing["seconds"])
+                self._int8_speedup = float(timing.get("int8_speedup", 0)) or None
                 return

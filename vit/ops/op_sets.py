@@ -1,12 +1,14 @@
-"""The two sets of ops that a model can run on."""
+"""The sets of ops that a model can run on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from vit.ops import plain
+from vit.ops.int8 import Int8Linear
 
 AddNorm = Callable[
     [Tensor, Tensor | None, Tensor | None, Tensor | None, Tensor, Tensor], tuple[Tensor, Tensor]
@@ -23,9 +25,17 @@ class Ops:
     mlp: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
     adamw: Callable[[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, float], None]
     largest_fused_head: int = 0  # attention with larger heads stores its weights
+    linear: plain.Product = plain.linear
 
 
 PLAIN = Ops("PyTorch ops", plain.add_norm, plain.attend, plain.mlp, plain.adamw)
+
+
+def int8() -> Ops:
+    """For one frozen model."""
+    linear = Int8Linear()
+    attend, mlp = partial(plain.attend, linear=linear), partial(plain.mlp, linear=linear)
+    return replace(PLAIN, name="int8 products", attend=attend, mlp=mlp, linear=linear)
 
 
 def fused() -> Ops:

@@ -1,5 +1,7 @@
 """Each op's definition. It serves CPUs, prediction, and the tests as the kernels' oracle."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,6 +11,8 @@ from vit.cpu import cpu_has_bf16
 NORM_EPS = 1e-6
 BETA1, BETA2, ADAM_EPS = 0.9, 0.99, 1e-8
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+type Product = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # as `F.linear`
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -40,7 +44,13 @@ def add_norm(
 
 
 def attend(
-    x: Tensor, weight: Tensor, bias: Tensor, heads: int, queries: int, drop_mask: Tensor | None
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    heads: int,
+    queries: int,
+    drop_mask: Tensor | None,
+    linear: Product = linear,
 ) -> Tensor:
     """Self-attention of the first `queries` tokens: (B, T, D) -> (B, queries, D).
 
@@ -58,11 +68,11 @@ def attend(
     return mixed.transpose(1, 2).flatten(2)
 
 
-def mlp(x: Tensor, up: Tensor, bias: Tensor, down: Tensor) -> Tensor:
+def mlp(x: Tensor, up: Tensor, bias: Tensor, down: Tensor, linear: Product = linear) -> Tensor:
     """(B, T, D) -> (B, T, D), with `up` and `down` both (hidden, D)."""
     if _is_bf16_inference(x):
         return _onednn_linear(x, up, bias, "gelu") @ down
-    return linear(F.gelu(linear(x, up, bias)), down.T)
+    return linear(F.gelu(linear(x, up, bias)), down.T, None)
 
 
 def adamw(

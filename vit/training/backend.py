@@ -6,8 +6,11 @@ import torch
 
 from vit.cpu import cpu_has_bf16
 from vit.gpu import gpu_fault
+from vit.ops.int8 import HAS_INT8
 from vit.ops.op_sets import PLAIN, Ops, fused, triton_fault
 from vit.training.job import Job
+
+NARROWEST_IN_INT8 = 256
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ class Backend:
     @property
     def is_gpu(self) -> bool:
         return self.device.type == "cuda"
+
+    def may_probe_in_int8(self, job: Job) -> bool:
+        """A narrow model spends on rounding what its products save."""
+        is_slow = not self.is_gpu and self.dtype == torch.float32
+        return HAS_INT8 and is_slow and job.params.dim >= NARROWEST_IN_INT8
 
     def is_broken(self) -> bool:
         """After some errors CUDA refuses all work, until the process ends."""

@@ -80,16 +80,19 @@ class Epoch:
     scores: Scores
     images: int  # trained on, in the whole trial so far
     seconds: float  # likewise
+    int8_speedup: float | None = None  # over float32, of a probe whose pass ran in int8
 
     @classmethod
     def from_row(cls, row: dict[str, float]) -> "Epoch":
         scores = dict(row)
         images, seconds = int(scores.pop("images")), scores.pop("seconds")
-        return cls(scores, images, seconds)
+        int8_speedup = scores.pop("int8_speedup", None)
+        return cls(scores, images, seconds, int8_speedup)
 
     def as_row(self) -> dict[str, float]:
         """As files, tables and MLflow hold it."""
-        return self.scores | {"images": self.images, "seconds": self.seconds}
+        row = self.scores | {"images": self.images, "seconds": self.seconds}
+        return row | {"int8_speedup": self.int8_speedup} if self.int8_speedup else row
 
 
 def best_epoch(history: Sequence[Epoch], metric: Metric) -> int:

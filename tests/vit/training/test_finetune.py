@@ -11,9 +11,10 @@ from vit.backbone.source import open_source
 from vit.backbone.weights import read_weights
 from vit.device_data import DeviceData
 from vit.engine.engine import Engine
-from vit.engine.protocol import Assignment
+from vit.engine.protocol import Assignment, read_history
 from vit.files import write_whole
 from vit.model_config import MODEL_FILE
+from vit.ops.int8 import HAS_INT8
 from vit.training.backend import Backend
 from vit.training.job import Job
 from vit.training.trainer import Trainer
@@ -83,6 +84,55 @@ def test_an_interrupted_probe_goes_on_to_the_same_scores(
     assert 0 < asyncio.run(engine.advance(assignment, 0, 3, 0)).share < 1
     asyncio.run(engine.release(assignment, checkpoint=True))
     assert run(Engine(digits, backend), job, assignment.folder) == probed
+
+
+@pytest.fixture
+def in_int8(monkeypatch):
+    """As if the tiny backbone were wide."""
+    if not HAS_INT8:
+        pytest.skip("needs AVX2")
+    monkeypatch.setattr("vit.training.backend.NARROWEST_IN_INT8", 0)
+
+
+def last_epoch(job, data, folder):
+    assignment = Assignment(job, folder, folder.parent)
+    return asyncio.run(Engine(data, CPU).advance(assignment, 0, job.epochs, 60)).epochs[-1]
+
+
+def test_a_head_from_int8_features_serves_the_float32_model(job_for, digits, tmp_path, request):
+    job = job_for(tuned_blocks=0).replace(**PROBE)
+    exact = last_epoch(job, digits, tmp_path / "exact")
+    request.getfixturevalue("in_int8")
+    rounded = last_epoch(job, digits, tmp_path / "probe")
+    assert exact.int8_speedup is None and rounded.int8_speedup > 0
+    assert rounded.scores != exact.scores
+    assert read_history(tmp_path / "probe" / MODEL_FILE)[-1] == rounded
+
+    still = job_for(lr=1e-30).replace(probe="probe", epoch_size=32)
+    started = last_epoch(still, digits, tmp_path / "trial")
+    assert started.scores["val_acc"] == pytest.approx(exact.scores["val_acc"], abs=0.03)
+
+
+@pytest.mark.usefixtures("in_int8")
+def test_images_that_rounding_would_blur_are_probed_in_float32(job_for, digits, tmp_path):
+    faint = replace(digits, images=128 + digits.images // 128)
+    job = job_for(tuned_blocks=0).replace(**PROBE)
+    assert last_epoch(job, faint, tmp_path / "probe").int8_speedup is None
+
+
+@pytest.mark.parametrize("began_in_int8", [True, False])
+def test_a_pass_keeps_its_precision(job_for, digits, tmp_path, in_int8, monkeypatch, began_in_int8):
+    job, engine = job_for(tuned_blocks=0).replace(**PROBE), Engine(digits, CPU)
+    assignment = Assignment(job, tmp_path / "again", tmp_path)
+    with monkeypatch.context() as earlier:
+        if not began_in_int8:
+            earlier.setattr("vit.training.backend.HAS_INT8", False)
+        whole = last_epoch(job, digits, tmp_path / "whole")
+        assert 0 < asyncio.run(engine.advance(assignment, 0, 3, 0)).share < 1
+        asyncio.run(engine.release(assignment, checkpoint=True))
+    resumed = last_epoch(job, digits, assignment.folder)
+    assert resumed.scores == whole.scores
+    assert bool(resumed.int8_speedup) == began_in_int8
 
 
 def trainer_for(job, digits, home, backend=CPU):
