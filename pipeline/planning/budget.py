@@ -15,7 +15,7 @@ MOST_CONFIRMING = 0.5  # of what the search leaves
 OVERRUN = 0.15  # of the time, that the search's last trials may borrow from the final stage
 FEWEST_SEEDS = 2  # that can tell luck from effect
 STAGE_SECONDS = 1.0  # to start a stage's processes
-CLOSING_SECONDS = 3.5  # to write the results and shut down
+CLOSING_SECONDS = 2.5  # to write the results and shut down
 
 
 class Timings(NamedTuple):

@@ -131,8 +131,9 @@ def time_to_scout(plan: Plan, order: ProbeOrder, done: list[Trial]) -> float:
     """Seconds that must be left to run it, and to test it should it win."""
     if not done:
         return -math.inf  # the first always runs, since a result needs one
-    # A smaller model's speed errs on the slow side.
-    pace, flops = Pace.of(plan, done[-1]), cell_of(plan, order).flops
+    pace, cell = Pace.of(plan, done[-1]), cell_of(plan, order)
+    # A wider model spends more of its time in products, which are the quickest of its FLOPs.
+    flops = cell.flops * math.sqrt(done[-1].params.dim / cell.params.dim)
     scouting = (order.images + _scored(plan)) * flops * pace.probe
     testing = plan.evaluation_size * flops * pace.forward
     return max(scouting / SCOUT_SHARE, scouting + testing + FINISHING_SECONDS)

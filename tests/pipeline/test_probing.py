@@ -238,3 +238,11 @@ def test_only_probes_count_on_the_speed_of_int8():
     assert probing.testing_seconds(plan, quick, scout) == pytest.approx(
         probing.testing_seconds(plan, scout, scout)
     )
+
+
+def test_a_backbone_of_twice_the_width_is_expected_to_take_under_three_times_as_long():
+    plan = plan_of()
+    tiny, small = probing.scouts(plan)
+    scout = probed(plan, tiny)
+    scout = replace(scout, history=(replace(scout.latest, seconds=100),))
+    assert 250 < probing.time_to_scout(plan, small, [scout]) * probing.SCOUT_SHARE < 300

@@ -17,7 +17,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from vit.backbone.weights import Weights, fold, load_into, on_host, read_weights, starting_weights
-from vit.cpu import probe_batch
+from vit.cpu import BATCH_TOKENS
 from vit.device_data import DeviceData, Rows
 from vit.engine.lanes import Lane
 from vit.engine.protocol import Assignment, read_history
@@ -39,6 +39,7 @@ from vit.training.probe import Examples, Head, Ridge
 from vit.training.quantising import int8_for, is_faithful, speedup
 
 GPU_BATCH = 256
+FEWEST_CHECKED = 8  # images, on which int8 is compared with float32
 MOST_DOUBTS, DOUBTED_SHARE = 100, 0.1
 
 
@@ -68,7 +69,7 @@ class ProbeRun:
         self.task, self.config = load_task(self.job.task), self.job.config_for(data.dataset)
         self.normalise = Normalise(self.config.normalisation).to(data.device)
         patches = math.prod(self.job.params.grid(self.config.shape))
-        self.batch_size = GPU_BATCH if backend.is_gpu else probe_batch(patches)
+        self.batch_size = GPU_BATCH if backend.is_gpu else max(BATCH_TOKENS // patches, 1)
         # Validation images come first, so a probe on a larger sample goes on from a smaller one.
         self.val = data.rows("val", self.job.eval_size, self.job.sampling)
         rows = np.concatenate([self.val.on_host, data.dataset.train[: self.job.epoch_size]])
@@ -134,7 +135,7 @@ class ProbeRun:
         """No timing decides, so the result is repeatable. A pass that has begun goes on alike."""
         if self._done and not self._int8_speedup:
             return model.ops
-        count = max(self.batch_size // 2, 8)
+        count = max(self.batch_size // 2, FEWEST_CHECKED)
         stride = max(len(self.val.on_host) // count, 1)
         images = self._inputs(slice(0, stride * count, stride))
         ops = int8_for(model, images)

@@ -7,7 +7,6 @@ import torch
 from safetensors.torch import save
 
 from vit.backbone.weights import Weights, fold, on_host, read_weights, starting_weights
-from vit.cpu import LARGE_MODEL_BATCH
 from vit.data import Dataset
 from vit.device_data import DeviceData, Rows
 from vit.files import write_whole
@@ -38,9 +37,8 @@ def evaluate(job: Job, model: Path, data: DeviceData, exhibits: Path, dtype: tor
     """Calibrates it first. What the report shows goes to `exhibits`, so that it needs no data."""
     predictor = Predictor.load(model).to(data.device)
     config, vit = predictor.config, _with_blocks_in(predictor.vit, dtype)
-    batch_size = predictor.batch_size if dtype == torch.float32 else LARGE_MODEL_BATCH
     rows = data.rows("test", job.test_size, job.sampling)
-    split = HeldOut(data, rows, predictor.normalise, batch_size, config.calibration)
+    split = HeldOut(data, rows, predictor.normalise, predictor.batch_size, config.calibration)
     if job.calibration_size:
         split = replace(split, calibration=_calibrate(job, vit, split))
         _rewrite(model, read_weights(model), config.replace(calibration=split.calibration))
