@@ -45,7 +45,7 @@ def deadlines(budget, best, devices=TWO_CORES):
     ],
 )
 def test_the_search_gets_its_share_and_what_later_stages_do_not_need(limits, best, to_begin):
-    assert deadlines(budget(1006.5, **limits), best).to_begin == pytest.approx(to_begin)
+    assert deadlines(budget(1005.5, **limits), best).to_begin == pytest.approx(to_begin)
 
 
 def test_without_time_nothing_ends_early():
@@ -57,7 +57,7 @@ def test_without_time_nothing_ends_early():
 
 @pytest.mark.parametrize(
     ("left", "devices", "seeds"),
-    [(139, TWO_CORES, 3), (138, TWO_CORES, 2), (94, TWO_CORES, 0), (41, GPU, 3), (25, GPU, 0)],
+    [(138, TWO_CORES, 3), (137, TWO_CORES, 2), (93, TWO_CORES, 0), (40, GPU, 3), (24, GPU, 0)],
 )
 def test_confirming_takes_at_most_half_of_what_is_left(left, devices, seeds):
     assert budget(600, elapsed=600 - left).affordable_seeds(SLOW, devices) == seeds
@@ -66,9 +66,9 @@ def test_confirming_takes_at_most_half_of_what_is_left(left, devices, seeds):
 @pytest.mark.parametrize(
     ("left", "timings", "final_epochs", "passes"),
     [
-        (145.5, SLOW, None, 10),
-        (145.5, SLOW, 4, 4),
-        (145.5, FAST, None, 1000),
+        (144.5, SLOW, None, 10),
+        (144.5, SLOW, 4, 4),
+        (144.5, FAST, None, 1000),
         (-30, SLOW, None, 20 / 14),  # never less than the winner had
     ],
 )
@@ -86,7 +86,7 @@ def test_all_stages_together_end_on_time(seconds, trial_share, devices):
     rounds = math.ceil(2 * now.affordable_seeds(best, devices) / devices.count) / devices.lanes
     now = replace(now, elapsed=now.elapsed + 1 + rounds * best.confirm_trial)
     final = now.final_passes(best, True) * best.final_epoch
-    assert now.elapsed + 1 + final + best.test_split + 3.5 == pytest.approx(seconds)
+    assert now.elapsed + 1 + final + best.test_split + 2.5 == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize(("seconds", "adds_trials"), [(605, False), (1200, True)])
@@ -99,13 +99,13 @@ def test_no_stage_takes_the_time_that_the_last_final_model_had(seconds):
     extended, spare = budget(seconds, **EXTENDED), seconds - 180 - 410
     assert deadlines(extended, SLOW).to_finish < spare
     seeds = extended.affordable_seeds(SLOW, TWO_CORES)
-    assert seeds == (3 if spare > 72 else 2 if spare > 50 else 0)  # 22 s a seed, and 6.5 besides
+    assert seeds == (3 if spare > 71 else 2 if spare > 49 else 0)  # 22 s a seed, and 5.5 besides
 
 
 def test_only_a_new_winner_may_be_late_to_match_the_last_final_model():
     short = budget(500, **EXTENDED)
     assert short.final_passes(SLOW, is_new_winner=True) == 410 / 14
-    assert short.final_passes(SLOW, is_new_winner=False) == (320 - 5.5) / 14
+    assert short.final_passes(SLOW, is_new_winner=False) == (320 - 4.5) / 14
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def last_epoch(job, data, folder):
     return asyncio.run(Engine(data, CPU).advance(assignment, 0, job.epochs, 60)).epochs[-1]
 
 
-def test_a_head_from_int8_features_serves_the_float32_model(job_for, digits, tmp_path, request):
+def test_a_score_from_int8_features_holds_for_the_float32_model(job_for, digits, tmp_path, request):
     job = job_for(tuned_blocks=0).replace(**PROBE)
     exact = last_epoch(job, digits, tmp_path / "exact")
     request.getfixturevalue("in_int8")
@@ -110,7 +110,7 @@ def test_a_head_from_int8_features_serves_the_float32_model(job_for, digits, tmp
 
     still = job_for(lr=1e-30).replace(probe="probe", epoch_size=32)
     started = last_epoch(still, digits, tmp_path / "trial")
-    assert started.scores["val_acc"] == pytest.approx(exact.scores["val_acc"], abs=0.03)
+    assert started.scores["val_loss"] == pytest.approx(rounded.scores["val_loss"], abs=0.02)
 
 
 @pytest.mark.usefixtures("in_int8")
