@@ -50,7 +50,8 @@ def our_steps() -> tuple[Step, Step]:
     trainer.draw_epoch(1)
     frozen = job.replace(params=job.params.replace(tuned_blocks=0), probe_depths=(12,))
     probe = ProbeRun(Assignment(frozen, home / "probe", home), engine.data, backend, Lane())
-    return lambda: probe.features_of(slice(BATCH)), trainer.step
+    print(f"Our probe runs on {probe._training_model.ops.name}.")
+    return lambda: probe.features_of(slice(BATCH, 2 * BATCH)), trainer.step
 
 
 def timm_steps(precision: str, compiled: bool) -> tuple[Step, Step]:

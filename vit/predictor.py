@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vit.cpu import BATCH_TOKENS
+from vit.cpu import cached_batch
 from vit.data.decode import Picture, Pixels, decode
 from vit.data.files import image_files
 from vit.data.pictures import Images, as_picture, each_image
@@ -25,7 +25,7 @@ from vit.tasks import load_spec, load_task
 from vit.tasks.calibrating import calibrated
 from vit.tensor_files import read_arrays
 
-GPU_BATCH_TOKENS = 2**14
+GPU_BATCH_PATCHES = 2**14
 
 
 class Predictor(nn.Module):
@@ -85,8 +85,10 @@ class Predictor(nn.Module):
 
     @property
     def batch_size(self) -> int:
-        tokens = BATCH_TOKENS if self.normalise.gain.is_cpu else GPU_BATCH_TOKENS
-        return max(tokens // math.prod(self.vit.grid), 1)
+        patches = math.prod(self.vit.grid)
+        if self.normalise.gain.is_cpu:
+            return cached_batch(patches)
+        return max(GPU_BATCH_PATCHES // patches, 1)
 
     def _predictions(self, inputs: Tensor) -> Tensor:
         outputs = calibrated(self.vit(inputs), self.config.calibration)

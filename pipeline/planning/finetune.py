@@ -1,5 +1,6 @@
 """The defaults for starting from a backbone."""
 
+import math
 from typing import Literal
 
 from pipeline.options import Options
@@ -28,7 +29,8 @@ RATES = {"muon": 2e-4, "adamw": 5e-5}  # those for training from scratch destroy
 FEWEST_TRIAL_IMAGES = 1_200
 FEWEST_EPOCHS, MOST_EPOCHS = 2, 9  # of a trial; scoring each takes a good part of its time
 CPU_SCORED, CPU_FINAL_IMAGES = 1_000, 12_000
-TESTED_A_CLASS, TESTED_A_SECOND = 5, 4  # test images for each class, and each second of --time
+FEWEST_SCORED = 400
+SCORED_A_CLASS, SCORED_A_SECOND = 5, 4  # held-out images for each class, and each second of --time
 FLIP_PASSES = 1.5  # an image that is met only once is new either way
 
 
@@ -51,19 +53,15 @@ class Finetune(Regime):
         train = conditions.data.train
         most = train if conditions.gpu else min(train, 2 * (conditions.seconds or 0))
         images = max(most, FEWEST_TRIAL_IMAGES)
-        scored = None if conditions.gpu else CPU_SCORED
+        scored = None if conditions.gpu else _cpu_validation_size(conditions)
         if images < FEWEST_EPOCHS * train:
             return Schedule(FEWEST_EPOCHS, int(images / FEWEST_EPOCHS), scored)
         return Schedule(min(int(images / train), MOST_EPOCHS), None, scored)
 
     def test_size(self, conditions: Conditions) -> int | None:
-        """On a CPU, a large test split could take all of the time. Rare classes need all of it."""
-        data, seconds = conditions.data, conditions.seconds
-        if conditions.gpu or not seconds or data.usual_objective != "clean":
-            return None
-        with_rarest = TESTED_A_CLASS * data.test / data.rarest_in_test
-        size = int(max(CPU_SCORED, with_rarest, TESTED_A_SECOND * seconds))
-        return size if size < data.test else None
+        """On a CPU, a large test split could take all of the time."""
+        size = max(_enough_to_score(conditions), CPU_SCORED)
+        return int(size) if not conditions.gpu and size < conditions.data.test else None
 
     def final_passes(self, plan: Plan, winner: Trial, gpu: bool) -> float:
         return max(usual_final_passes(plan.data, gpu), winner.latest.images / plan.data.train)
@@ -113,6 +111,19 @@ class Finetune(Regime):
         return winner.params.replace(
             flip=plan.task.tolerates_flips(winner.scores, plan.data.baseline)
         )
+
+
+def _enough_to_score(conditions: Conditions) -> float:
+    """Images of a held-out split, on a CPU. Rare classes need all of them."""
+    data, seconds = conditions.data, conditions.seconds
+    if not seconds or data.usual_objective != "clean":
+        return math.inf
+    return max(SCORED_A_CLASS * data.test / data.rarest_in_test, SCORED_A_SECOND * seconds)
+
+
+def _cpu_validation_size(conditions: Conditions) -> int:
+    """Every probe and trial scores them, so a short search takes fewer."""
+    return int(min(max(_enough_to_score(conditions), FEWEST_SCORED), CPU_SCORED))
 
 
 def usual_final_passes(data: DataFacts, gpu: bool) -> float:

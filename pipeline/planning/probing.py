@@ -43,37 +43,36 @@ class Cell(NamedTuple):
 
 
 class Pace(NamedTuple):
-    """Seconds for each FLOP. Only probes run in int8, so other passes may be slower."""
+    """Seconds for each FLOP of a forward pass."""
 
-    probe: float
-    forward: float
+    probe: float  # on a probe's training images, which may be in int8
+    scoring: float  # on any others
 
     @classmethod
     def of(cls, plan: Plan, probe: Trial) -> Self:
-        last = probe.latest
-        pace = last.seconds / last.images / plan.cost(probe.job.params).flops
-        return cls(pace, pace * (last.int8_speedup or 1))
+        last, speedup = probe.latest, probe.latest.int8_speedup or 1
+        images = _scored(plan) + (last.images - _scored(plan)) / speedup
+        scoring = last.seconds / images / plan.cost(probe.job.params).flops
+        return cls(scoring / speedup, scoring)
 
 
 class Costs:
-    """Seconds, at the best speed that the scouts had."""
+    """Seconds, at the pace of one scout. Another backbone's would mislead."""
 
-    def __init__(self, plan: Plan, devices: Devices, scouts: list[Trial]) -> None:
-        self.plan, self.devices = plan, devices
-        paces = [Pace.of(plan, scout) for scout in scouts]
-        self.pace = Pace(min(each.probe for each in paces), min(each.forward for each in paces))
+    def __init__(self, plan: Plan, devices: Devices, scout: Trial) -> None:
+        self.plan, self.devices, self.pace = plan, devices, Pace.of(plan, scout)
 
     def probe(self, cell: Cell, images: float) -> float:
         return images * cell.flops * self.pace.probe
 
     def forward(self, cell: Cell, images: float) -> float:
-        return images * cell.flops * self.pace.forward
+        return images * cell.flops * self.pace.scoring
 
     def whole_probe(self, cell: Cell, share: float = 1) -> float:
         """On that share of the training images, and with its test."""
         plan = self.plan
-        probing = self.probe(cell, share * plan.data.train + _scored(plan))
-        return probing + self.forward(cell, plan.evaluation_size)
+        scoring = self.forward(cell, _scored(plan) + plan.evaluation_size)
+        return self.probe(cell, share * plan.data.train) + scoring
 
     def trials(self, cell: Cell, count: float) -> float:
         """The scouts had a device, or `threads` cores, to themselves. Trials run in rounds."""
@@ -124,7 +123,7 @@ def cell_of(plan: Plan, order: ProbeOrder) -> Cell:
 
 def _seconds_an_image(plan: Plan, probe: Trial, params: Params) -> float:
     """Of a forward pass of that model, at the speed that `probe` had."""
-    return plan.cost(params).flops * Pace.of(plan, probe).forward
+    return plan.cost(params).flops * Pace.of(plan, probe).scoring
 
 
 def time_to_scout(plan: Plan, order: ProbeOrder, done: list[Trial]) -> float:
@@ -134,16 +133,16 @@ def time_to_scout(plan: Plan, order: ProbeOrder, done: list[Trial]) -> float:
     pace, cell = Pace.of(plan, done[-1]), cell_of(plan, order)
     # A wider model spends more of its time in products, which are the quickest of its FLOPs.
     flops = cell.flops * math.sqrt(done[-1].params.dim / cell.params.dim)
-    scouting = (order.images + _scored(plan)) * flops * pace.probe
-    testing = plan.evaluation_size * flops * pace.forward
+    scouting = flops * (order.images * pace.probe + _scored(plan) * pace.scoring)
+    testing = plan.evaluation_size * flops * pace.scoring
     return max(scouting / SCOUT_SHARE, scouting + testing + FINISHING_SECONDS)
 
 
 def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> ProbeDecision:
-    """`done` are the scouts. With few images their loss is a steadier guide than their score."""
-    best = min(done, key=lambda scout: scout.scores[plan.task.validation_loss])
+    """`done` are the scouts."""
+    best = _best_scout(plan, done)
     seconds = budget.left - FINISHING_SECONDS if budget.is_timed else UNTIMED_SECONDS
-    costs = Costs(plan, devices, done)
+    costs = Costs(plan, devices, best)
     usual, *finer = [
         cell
         for cell in cells_of(plan, best.params.backbone)
@@ -154,8 +153,8 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
         return [usual, *(cell for cell in finer if costs.whole_probe(cell, share) <= room)][-1]
 
     def order(cell: Cell, room: float = math.inf) -> ProbeOrder:
-        images = max(room / costs.probe(cell, 1), best.latest.images) - _scored(plan)
-        return _order(plan, cell, images)
+        images = (room - costs.forward(cell, _scored(plan))) / costs.probe(cell, 1)
+        return _order(plan, cell, max(images, best.latest.images - _scored(plan)))
 
     # More time must not give a worse model, so the probe that less time would buy is run as well.
     rival = finest_probe(SOLE_PROBE_SHARE * costs.least_tuning(usual), MOST_IMAGES)
@@ -207,7 +206,7 @@ def has_time_to_tune_once(plan: Plan, budget: Budget, probe: Trial, params: Para
     images = _at_least(plan, LEAST_SOLE_IMAGES)
     flops = images * plan.cost(params).train_flops * TRAINING_PASSES / 3
     seconds = _sole_tuning_seconds(plan, budget, probe, params, epochs=1)
-    return flops * Pace.of(plan, probe).forward < seconds and budget.limits.final_epochs != 0
+    return flops * Pace.of(plan, probe).scoring < seconds and budget.limits.final_epochs != 0
 
 
 def sole_tuning_length(
@@ -243,11 +242,11 @@ def refit_images(plan: Plan, budget: Budget, probe: Trial, winner: Trial) -> int
 def estimate(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> float:
     """Seconds for the whole of a search without --time, roughly."""
     decision = decide(plan, budget, devices, done)
-    costs, limits, data = Costs(plan, devices, done), budget.limits, plan.data
+    costs, limits, data = Costs(plan, devices, _best_scout(plan, done)), budget.limits, plan.data
     cells = [cell_of(plan, order) for order in decision.probes]
     seconds = budget.spent + FINISHING_SECONDS
     for cell, order in zip(cells, decision.probes, strict=True):
-        seconds += costs.probe(cell, order.images + _scored(plan))
+        seconds += costs.probe(cell, order.images) + costs.forward(cell, _scored(plan))
     if not decision.tunes:
         return seconds + costs.forward(cells[0], plan.evaluation_size)
     trials = TRIAL_SURVIVAL * (limits.trials or plan.trials) + 2 * limits.seeds
@@ -264,6 +263,11 @@ def assumed_seconds(budget: Budget, devices: Devices, estimate: float) -> float 
     """The --time to keep to, if a whole search would take too long without one."""
     is_too_long = estimate > USUAL_SECONDS and not devices.gpu
     return USUAL_SECONDS if is_too_long and budget.limits.leave_the_length_open else None
+
+
+def _best_scout(plan: Plan, scouts: list[Trial]) -> Trial:
+    """With few images their loss is a steadier guide than their score."""
+    return min(scouts, key=lambda scout: scout.scores[plan.task.validation_loss])
 
 
 def _at_least(plan: Plan, images: int) -> int:

@@ -85,6 +85,11 @@ class ProbeQueue(TrialQueue):
             raise SearchFailed(
                 f"The probe of {trial.params.backbone} {trial.outcome}: {trial.reason}."
             )
+        if trial.latest.int8_speedup and not trial.job.trusts_int8:
+            self.session.display.say(
+                f"Probes of {trial.params.backbone} read the training images in int8, which is "
+                f"{trial.latest.int8_speedup:.1f} times as fast here. Scores are in float32."
+            )
 
     def find(self, order: ProbeOrder) -> Trial | None:
         """One that has done as much."""
@@ -140,6 +145,11 @@ class ProbeQueue(TrialQueue):
             probe=session.folder.name_of(smaller[-1]) if smaller else None,
             probe_depths=cell.depths,
             threads=self.threads,
+            # Its time was planned at the scout's pace.
+            trusts_int8=any(
+                trial.params.backbone == order.backbone and trial.latest.int8_speedup
+                for trial in _completed(session)
+            ),
         )
 
 

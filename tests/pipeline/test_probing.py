@@ -230,9 +230,10 @@ def test_only_probes_count_on_the_speed_of_int8():
     plan = plan_of()
     order = probing.scouts(plan)[-1]
     scout, cell = probed(plan, order), probing.cell_of(plan, order)
-    quick = replace(scout.latest, seconds=scout.latest.seconds / 2, int8_speedup=2)
+    halved = seconds_of(plan, order.replace(images=order.images // 2))
+    quick = replace(scout.latest, seconds=halved, int8_speedup=2)
     quick = replace(scout, history=(quick,))
-    usual, in_int8 = (probing.Costs(plan, DEVICES, [each]) for each in (scout, quick))
+    usual, in_int8 = (probing.Costs(plan, DEVICES, each) for each in (scout, quick))
     assert in_int8.probe(cell, 100) == pytest.approx(usual.probe(cell, 100) / 2)
     assert in_int8.final(cell, 100) == pytest.approx(usual.final(cell, 100))
     assert probing.testing_seconds(plan, quick, scout) == pytest.approx(
@@ -246,3 +247,18 @@ def test_a_backbone_of_twice_the_width_is_expected_to_take_under_three_times_as_
     scout = probed(plan, tiny)
     scout = replace(scout, history=(replace(scout.latest, seconds=100),))
     assert 250 < probing.time_to_scout(plan, small, [scout]) * probing.SCOUT_SHARE < 300
+
+
+def test_a_winner_is_not_given_the_pace_of_a_quicker_scout():
+    plan = plan_of(20_000)
+    tiny, small = (probed(plan, order, TINY) for order in probing.scouts(plan))
+    quick = replace(small, history=(replace(small.latest, seconds=small.latest.seconds / 2),))
+    assert probing.decide(plan, budget(30), DEVICES, [tiny, quick]) == decision(plan, 30, TINY)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "scored"), [(30, 400), (120, 480), (600, 1_000), (None, 1_000)]
+)
+def test_a_short_search_scores_fewer_validation_images(seconds, scored):
+    assert plan_of(20_000, time=seconds).eval_size == scored
+    assert plan_of(20_000, classes=200, time=seconds).eval_size == 1_000

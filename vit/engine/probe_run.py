@@ -17,7 +17,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from vit.backbone.weights import Weights, fold, load_into, on_host, read_weights, starting_weights
-from vit.cpu import BATCH_TOKENS
+from vit.cpu import cached_batch
 from vit.device_data import DeviceData, Rows
 from vit.engine.lanes import Lane
 from vit.engine.protocol import Assignment, read_history
@@ -25,7 +25,6 @@ from vit.engine.run import CHECKPOINT_SECONDS
 from vit.files import write_whole
 from vit.model import ViT
 from vit.model_config import CONFIG_KEY, MODEL_FILE
-from vit.ops.op_sets import Ops
 from vit.preprocess import Normalise, as_pixels
 from vit.tasks import load_task
 from vit.tasks.calibrating import calibrated
@@ -36,10 +35,10 @@ from vit.tensor_files import MISSING_OR_DAMAGED, read_metadata
 from vit.training.backend import Backend
 from vit.training.job import DOUBTS, FEATURES_FILE, HEADS_FILE, Epoch, best_epoch
 from vit.training.probe import Examples, Head, Ridge
-from vit.training.quantising import int8_for, is_faithful, speedup
+from vit.training.quantising import is_faithful, quantised, speedup
 
 GPU_BATCH = 256
-FEWEST_CHECKED = 8  # images, on which int8 is compared with float32
+FEWEST_CHECKED = 16  # images: half to round the weights for, and half to check that on
 MOST_DOUBTS, DOUBTED_SHARE = 100, 0.1
 
 
@@ -69,7 +68,7 @@ class ProbeRun:
         self.task, self.config = load_task(self.job.task), self.job.config_for(data.dataset)
         self.normalise = Normalise(self.config.normalisation).to(data.device)
         patches = math.prod(self.job.params.grid(self.config.shape))
-        self.batch_size = GPU_BATCH if backend.is_gpu else max(BATCH_TOKENS // patches, 1)
+        self.batch_size = GPU_BATCH if backend.is_gpu else cached_batch(patches)
         # Validation images come first, so a probe on a larger sample goes on from a smaller one.
         self.val = data.rows("val", self.job.eval_size, self.job.sampling)
         rows = np.concatenate([self.val.on_host, data.dataset.train[: self.job.epoch_size]])
@@ -112,7 +111,7 @@ class ProbeRun:
     @torch.no_grad()
     def features_of(self, part: slice) -> Tensor:
         """(images, depth, features) for that part of the pass, on the host."""
-        return self._model.features_by_depth(self._inputs(part)).to("cpu", torch.float16)
+        return self._model_for(part).features_by_depth(self._inputs(part)).to("cpu", torch.float16)
 
     @cached_property
     def _model(self) -> ViT:
@@ -127,25 +126,32 @@ class ProbeRun:
         if backend.is_gpu:  # the time to compile its kernels must not pass for its speed
             with torch.no_grad():
                 model.features_by_depth(self._inputs(slice(self.batch_size))).cpu()
-        if backend.may_probe_in_int8(self.job):
-            model.ops = self._int8_if_faithful(model)
         return model
 
-    def _int8_if_faithful(self, model: ViT) -> Ops:
-        """No timing decides, so the result is repeatable. A pass that has begun goes on alike."""
-        if self._done and not self._int8_speedup:
-            return model.ops
-        count = max(self.batch_size // 2, FEWEST_CHECKED)
-        stride = max(len(self.val.on_host) // count, 1)
-        images = self._inputs(slice(0, stride * count, stride))
-        ops = int8_for(model, images)
-        if not self._done and is_faithful(model, ops, images):
-            self._int8_speedup = speedup(model, ops, len(images))
-        return ops if self._int8_speedup else model.ops
+    @cached_property
+    def _training_model(self) -> ViT:
+        """In int8 where it may be. Validation images never are, so their scores hold.
+
+        No timing decides, so the result is repeatable. A pass that has begun goes on alike.
+        """
+        model, has_begun = self._model, self._done > len(self.val.on_host)
+        if not self.backend.may_probe_in_int8(self.job) or (has_begun and not self._int8_speedup):
+            self._int8_speedup = None  # it may have begun on another machine
+            return model
+        typical, others = self._inputs(slice(max(self.batch_size, FEWEST_CHECKED))).tensor_split(2)
+        twin = quantised(model, typical)
+        if not has_begun and (self.job.trusts_int8 or is_faithful(twin, model, others)):
+            self._int8_speedup = speedup(twin, model, len(typical))
+        return twin if self._int8_speedup else model
+
+    def _model_for(self, part: slice) -> ViT:
+        return self._model if part.start < len(self.val.on_host) else self._training_model
 
     def _read_batch(self) -> None:
-        _, began = self._model, time.monotonic()  # loading it is not part of its speed
-        features = self.features_of(slice(self._done, self._done + self.batch_size))
+        end, validated = self._done + self.batch_size, len(self.val.on_host)
+        part = slice(self._done, min(end, validated) if self._done < validated else end)
+        _, began = self._model_for(part), time.monotonic()  # loading it is not part of its speed
+        features = self.features_of(part)
         self._features.append(features)
         self._done += len(features)
         self._seconds += time.monotonic() - began

@@ -1,17 +1,18 @@
-"""Products in 8-bit integers, for a frozen model on a CPU. They take half of float32's time."""
+"""Matrix products in 8-bit integers, for a frozen model on a CPU."""
 
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-HAS_INT8 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+HAS_AVX2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+HAS_INT8 = HAS_AVX2 and torch.backends.mkldnn.is_available()
 LARGEST_INPUT = 255
 LARGEST_WEIGHT = 63  # AVX2 adds two products in 16 bits, which larger weights would overflow
 
 
 class Int8Linear:
-    """`F.linear`, for one model's weights, which must not change.
+    """`F.linear`, for one model's weights and biases, which must not change.
 
     Each is rounded at its first use, to suit the inputs of that call.
     """
@@ -51,6 +52,7 @@ def _smoothing(weight: Tensor, tokens: Tensor) -> Tensor:
 
 
 class _RoundedWeight(NamedTuple):
+    original: Tensor  # kept, so that no other tensor gets its address
     packed: Tensor  # int8, in oneDNN's layout
     input_scale: Tensor  # (inputs,)
     steps: Tensor  # (outputs,), as are the rest
@@ -66,9 +68,8 @@ class _RoundedWeight(NamedTuple):
         packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8).contiguous(), None)
         rounded = levels * steps[:, None]
         lost = (weight - rounded * input_scale) @ tokens.mean(0)  # on average, so a bias mends it
-        return cls(
-            packed, input_scale, steps, rounded.sum(1), lost if bias is None else bias + lost
-        )
+        bias = lost if bias is None else bias + lost
+        return cls(weight, packed, input_scale, steps, rounded.sum(1), bias)
 
     def times(self, levels: Tensor) -> Tensor:
         """uint8 (N, inputs) -> float32 (N, outputs)."""

@@ -8,6 +8,7 @@ from vit.cpu import cpu_has_bf16
 from vit.gpu import gpu_fault
 from vit.ops.int8 import HAS_INT8
 from vit.ops.op_sets import PLAIN, Ops, fused, triton_fault
+from vit.tasks import load_spec
 from vit.training.job import Job
 
 NARROWEST_IN_INT8 = 256
@@ -44,9 +45,10 @@ class Backend:
         return self.device.type == "cuda"
 
     def may_probe_in_int8(self, job: Job) -> bool:
-        """A narrow model spends on rounding what its products save."""
-        is_slow = not self.is_gpu and self.dtype == torch.float32
-        return HAS_INT8 and is_slow and job.params.dim >= NARROWEST_IN_INT8
+        """A narrow model would spend on rounding what its products save."""
+        is_cpu_float32 = not self.is_gpu and self.dtype == torch.float32
+        suits = job.params.dim >= NARROWEST_IN_INT8 and not load_spec(job.task).needs_float32
+        return HAS_INT8 and is_cpu_float32 and suits
 
     def is_broken(self) -> bool:
         """After some errors CUDA refuses all work, until the process ends."""

@@ -41,6 +41,7 @@ class Job(Settings):
     stress: bool = True  # score the stress sets at the end, even if the objective needs none
     threads: int = 1  # on a CPU
     cpu_bf16: bool = False  # on a CPU that has it
+    trusts_int8: bool = False  # a probe that takes it unchecked, as its scout found it faithful
 
     @property
     def metric(self) -> Metric:
@@ -80,7 +81,7 @@ class Epoch:
     scores: Scores
     images: int  # trained on, in the whole trial so far
     seconds: float  # likewise
-    int8_speedup: float | None = None  # over float32, of a probe whose pass ran in int8
+    int8_speedup: float | None = None  # over float32, of a probe that read training images in int8
 
     @classmethod
     def from_row(cls, row: dict[str, float]) -> "Epoch":

@@ -110,7 +110,7 @@ def test_a_score_from_int8_features_holds_for_the_float32_model(job_for, digits,
 
     still = job_for(lr=1e-30).replace(probe="probe", epoch_size=32)
     started = last_epoch(still, digits, tmp_path / "trial")
-    assert started.scores["val_loss"] == pytest.approx(rounded.scores["val_loss"], abs=0.02)
+    assert started.scores["val_loss"] == pytest.approx(rounded.scores["val_loss"], abs=0.005)
 
 
 @pytest.mark.usefixtures("in_int8")
@@ -118,6 +118,16 @@ def test_images_that_rounding_would_blur_are_probed_in_float32(job_for, digits, 
     faint = replace(digits, images=128 + digits.images // 128)
     job = job_for(tuned_blocks=0).replace(**PROBE)
     assert last_epoch(job, faint, tmp_path / "probe").int8_speedup is None
+    assert last_epoch(job.replace(trusts_int8=True), faint, tmp_path / "finer").int8_speedup
+
+
+@pytest.mark.usefixtures("in_int8")
+def test_a_larger_probe_goes_on_from_int8_features_as_if_in_one_pass(job_for, digits, tmp_path):
+    job = job_for(tuned_blocks=0).replace(**PROBE)
+    last_epoch(job.replace(epoch_size=100), digits, tmp_path / "scout")
+    larger = last_epoch(job.replace(probe="scout"), digits, tmp_path / "larger")
+    assert larger.int8_speedup
+    assert larger.scores == pytest.approx(last_epoch(job, digits, tmp_path / "whole").scores)
 
 
 @pytest.mark.parametrize("began_in_int8", [True, False])
@@ -128,7 +138,8 @@ def test_a_pass_keeps_its_precision(job_for, digits, tmp_path, in_int8, monkeypa
         if not began_in_int8:
             earlier.setattr("vit.training.backend.HAS_INT8", False)
         whole = last_epoch(job, digits, tmp_path / "whole")
-        assert 0 < asyncio.run(engine.advance(assignment, 0, 3, 0)).share < 1
+        while asyncio.run(engine.advance(assignment, 0, 3, 0)).share < 0.5:
+            pass
         asyncio.run(engine.release(assignment, checkpoint=True))
     resumed = last_epoch(job, digits, assignment.folder)
     assert resumed.scores == whole.scores
