@@ -21,6 +21,7 @@ FEWEST_A_CLASS = 5  # images, for a scout or a fine-tuning
 SCOUT_SHARE = 0.5  # of the time left, that a further scout may take
 PROBE_SHARE = 0.2  # for each probe, when fine-tuning follows
 SOLE_PROBE_SHARE = 0.9
+FIRST_PASS_SHARE = 0.75  # of that; the final model reads on, at the pace that this has shown
 STEADY_SHARE = 0.9  # of the time, that the last pass counts on: shared cores may slow down
 MOST_IMAGES = 0.6  # of the training images; the rest would add less to a probe than finer patches
 AMPLE = 2  # times its least time, that fine-tuning should have before it takes finer patches
@@ -169,7 +170,9 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
         probes += [order(finest)] if finest.tokens > tuned.tokens else []
     else:
         cell = finest_probe(room := SOLE_PROBE_SHARE * seconds, MOST_IMAGES)
-        probes = [order(cell, room - costs.forward(cell, plan.evaluation_size))]
+        probes = [
+            order(cell, FIRST_PASS_SHARE * (room - costs.forward(cell, plan.evaluation_size)))
+        ]
     return ProbeDecision(
         seconds=budget.limits.seconds,
         probes=probes,
