@@ -73,7 +73,6 @@ def decision(plan, seconds, winner=SMALL):
     ("seconds", "tokens", "is_whole", "tunes"),
     [
         (25, 64, False, False),
-        (40, 64, True, False),
         (50, 100, False, False),
         (65, 144, False, False),
         (170, 256, True, False),
@@ -262,3 +261,15 @@ def test_a_winner_is_not_given_the_pace_of_a_quicker_scout():
 def test_a_short_search_scores_fewer_validation_images(seconds, scored):
     assert plan_of(20_000, time=seconds).eval_size == scored
     assert plan_of(20_000, classes=200, time=seconds).eval_size == 1_000
+
+
+def test_the_final_model_reads_on_where_a_sole_probe_stopped_unless_that_was_slow():
+    plan = plan_of()
+    [order] = decision(plan, 40).probes
+    probe, seconds = probed(plan, order), seconds_of(plan, order)
+    slow = replace(probe, history=(replace(probe.latest, seconds=1.25 * seconds),))
+    more = probing.refit_images(plan, budget(40, elapsed=seconds), probe, probe)
+    assert order.images < more <= plan.data.train
+    late = budget(40, elapsed=1.25 * seconds)
+    assert probing.refit_images(plan, late, slow, slow) == order.images
+    assert probing.closing_seconds(plan, slow) < late.left
