@@ -31,7 +31,7 @@ def confirm(session: Session, best: Trial) -> tuple[Trial, Pair | None]:
         return best, None
     if not (control := _control(session, best)):
         if set(plan.space.values_of("drop_type")) != {"none"}:
-            say("There is no verdict: no trial with dropping finished an epoch.")
+            say("There is no verdict: no trial with dropping ran far enough to be ranked.")
         return best, None
     earlier = {
         trial.job: trial

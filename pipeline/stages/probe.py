@@ -29,12 +29,18 @@ class Probed:
 
 
 def probe(session: Session) -> Probed:
-    queue = ProbeQueue(session)
+    queue, starting = ProbeQueue(session), session.budget.elapsed
     with queue.running():
         if not queue.is_finished():
             session.executor.run(queue)
     decision, probes = session.budget.settled_probing(), _completed(session)
     assert decision
+    for order, needed in queue.skipped.items():
+        enough = session.budget.spent + starting + needed  # also to extend this search
+        session.display.say(
+            f"--time is too short to try {order.backbone} with patches of {order.patch_size}. "
+            f"That takes {about(enough)}."
+        )
     if decision.tuning_seconds and not decision.tunes:
         session.display.say(
             "--time is too short to compare ways of fine-tuning, so dropping was not tested. "
@@ -65,6 +71,7 @@ class ProbeQueue(TrialQueue):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "probe", session.journal.trials("probe"), threads=1)
         self._orders = self._all_orders()
+        self.skipped: dict[ProbeOrder, float] = {}  # scouts, with the seconds that each needs left
         self.expected_trials = len(probing.scouts(session.plan)) + 1
 
     def is_finished(self) -> bool:
@@ -87,8 +94,8 @@ class ProbeQueue(TrialQueue):
             )
         if trial.latest.int8_speedup and not trial.job.trusts_int8:
             self.session.display.say(
-                f"Probes of {trial.params.backbone} read the training images in int8, which is "
-                f"{trial.latest.int8_speedup:.1f} times as fast here. Scores are in float32."
+                f"Probes of {trial.params.backbone} read the training images in int8. "
+                "Scores are in float32."
             )
 
     def find(self, order: ProbeOrder) -> Trial | None:
@@ -107,10 +114,7 @@ class ProbeQueue(TrialQueue):
                     yield order
                     scouts += filter(None, [self.find(order)])
                 else:
-                    session.display.say(
-                        f"--time is too short to try {order.backbone} with patches of "
-                        f"{order.patch_size}. That takes {about(session.budget.spent + needed)}."
-                    )
+                    self.skipped[order] = needed
             decision = self._decide(scouts)
         yield from decision.probes
 

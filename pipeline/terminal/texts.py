@@ -147,12 +147,14 @@ def _about_best(summary: Summary, plan: Plan, winner: Trial) -> Iterator[str]:
         source += f", on {sample}" if (sample := _validation_sample(plan)) else ""
         yield f"  {best.objective:<12}{plan.metric.format(best.score)}{source}"
     metric, length = plan.aim.test_metric, schedule(best.epochs, best.epoch_size)
-    length = f"after {length}" if best.params.tuned_blocks else "with a linear head"
+    is_tuned = bool(best.params.tuned_blocks)
+    length = f"after {length}" if is_tuned else "with a linear head"
     if best.model_trial != best.trial:
         final = best.params.in_effect()
         changed = {name: value for name, value in final.items() if own.get(name) != value}
         changes = f", but with {_settings(changed)}" if changed else ""
-        yield f"Final model: trial {best.model_trial}, trained anew with those settings{changes}"
+        how = "trained anew with those settings" if is_tuned else "with its head fitted again"
+        yield f"Final model: trial {best.model_trial}, {how}{changes}"
     yield f"  {metric.name:<11} {metric.format(best.test[metric.name])} {length}"
     for remark in plan.task.remarks(best.test, plan.objective):
         yield f"  {remark.label:<12}{remark.value} {remark.note}"
@@ -161,7 +163,7 @@ def _about_best(summary: Summary, plan: Plan, winner: Trial) -> Iterator[str]:
 
 
 def lateness(seconds: float, allowed: float) -> str:
-    return f"This took {duration(seconds)}, which is {seconds - allowed:.0f} s more than --time."
+    return f"This took {duration(seconds)}, which is {int(seconds - allowed)} s more than --time."
 
 
 def _validation_sample(plan: Plan) -> str | None:

@@ -263,7 +263,7 @@ def test_a_short_search_scores_fewer_validation_images(seconds, scored):
     assert plan_of(20_000, classes=200, time=seconds).eval_size == 1_000
 
 
-def test_the_final_model_reads_on_where_a_sole_probe_stopped_unless_that_was_slow():
+def test_the_final_model_reads_on_where_a_sole_probe_stopped_as_far_as_its_pace_allows():
     plan = plan_of()
     [order] = decision(plan, 40).probes
     probe, seconds = probed(plan, order), seconds_of(plan, order)
@@ -271,5 +271,5 @@ def test_the_final_model_reads_on_where_a_sole_probe_stopped_unless_that_was_slo
     more = probing.refit_images(plan, budget(40, elapsed=seconds), probe, probe)
     assert order.images < more <= plan.data.train
     late = budget(40, elapsed=1.25 * seconds)
-    assert probing.refit_images(plan, late, slow, slow) == order.images
-    assert probing.closing_seconds(plan, slow) < late.left
+    assert probing.refit_images(plan, late, slow, slow) < more
+    assert probing.closing_seconds(plan, slow) + probing.FINISHING_SECONDS < late.left

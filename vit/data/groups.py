@@ -66,8 +66,9 @@ def _found_groups(rows: np.ndarray, thumbnails: np.ndarray | None, notes: list[s
     sizes = np.bincount(groups)
     if len(sizes := sizes[sizes > 1]):
         notes.append(
-            f"Near-copies of another image: {sizes.sum():,}, in {len(sizes):,} groups of up to "
-            f"{sizes.max():,}. Each group stays on one side of every cut."
+            f"Near-copies of another image: {sizes.sum():,}, in {len(sizes):,} "
+            f"{'groups of up to' if len(sizes) > 1 else 'group of'} {sizes.max():,}. "
+            "Each group stays on one side of every cut."
         )
     return groups[copies]
 
