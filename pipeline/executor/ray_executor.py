@@ -50,7 +50,8 @@ class RayExecutor(ExitStack):
         return self._ready_pool().call(lambda engine: engine.throughput(job, seconds))
 
     def evaluate(self, assignment: Assignment) -> Scores:
-        threads = self.devices().threads if assignment.job.backbone else 1
+        job = assignment.job  # from scratch, the test's time was planned at its training's speed
+        threads = self.devices().threads if job.backbone else job.threads
         return self._ready_pool().call(lambda engine: engine.evaluate(assignment, threads))
 
     def run(self, supervisor: Supervisor) -> None:
