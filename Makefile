@@ -52,7 +52,7 @@ $(BIN)/pip:
 	.venv/cluster/bin/pip install --quiet 'ray[default]' 'psycopg[binary]' psycopg2-binary
 	touch $@
 
-# The dev tools have no bounds, so they come second, at any version that fits.
+# The dev tools come second, at the newest versions that fit.
 .venv/lowest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear .venv/lowest
 	.venv/lowest/bin/pip install --quiet uv
