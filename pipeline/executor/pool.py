@@ -4,7 +4,7 @@ import math
 import os
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from pipeline.errors import SearchFailed
 from pipeline.executor import environment, storage
+from pipeline.executor.images import file_to_map
 from pipeline.executor.nodes import Nodes
 from pipeline.executor.worker import NO_MEMORY, EngineConfig, EngineLink, Work, WorkerDied
 from pipeline.options import Options
@@ -30,10 +31,6 @@ from vit.training.job import Job
 
 PROCESS_BYTES = 400 << 20  # with torch imported
 MOST_THREADS = 8  # a small model gains nothing from more
-
-# Of the object store, that images may take. Larger sets are mapped from their file, which costs one
-# machine nothing, but sends a cluster's reads over the network.
-PRIVATE_STORE_SHARE, JOINED_STORE_SHARE = 0.25, 0.8
 
 
 class DevicePool:
@@ -126,12 +123,12 @@ def open_pool(
     nodes, run, private = Nodes(), uuid.uuid4().hex, not options.address
     if not private:
         nodes.wait_for("GPU" if _most_gpus() or nodes.total("GPU") else "CPU", say)
-    share = PRIVATE_STORE_SHARE if private else JOINED_STORE_SHARE
-    room = share * min(nodes.amounts("object_store_memory").values())
+    store = min(nodes.amounts("object_store_memory").values())
     data = replace(data, names=())  # no worker needs them
-    if images := data.images_file if data.images.nbytes > room else None:
-        data = replace(data, images=data.images[:0])
-    with nullcontext() if private else storage.sentinel(out, run) as sentinel:
+    with ExitStack() as stack:
+        if images := stack.enter_context(file_to_map(data, store, private)):
+            data = replace(data, images=data.images[:0])
+        sentinel = None if private else stack.enter_context(storage.sentinel(out, run))
         try:
             config = EngineConfig(ray.put(data), run, sentinel, images)
             yield DevicePool(nodes, config, scratch, options)
