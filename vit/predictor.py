@@ -51,7 +51,7 @@ class Predictor(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         self._check(images)
-        return self._predictions(self.normalise(as_pixels(images)))
+        return self._predictions(self.normalise(as_pixels(images.to(self.normalise.gain.device))))
 
     @property
     def classes(self) -> tuple[str, ...]:

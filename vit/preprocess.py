@@ -15,7 +15,9 @@ def as_pixels(images: Tensor) -> Tensor:
 def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
     """(B, C, H, W). Only shrinking needs antialiasing, which is the slower way."""
     shrinks = size[0] < images.shape[2]
-    return F.interpolate(images, size, mode="bilinear" if shrinks else "bicubic", antialias=shrinks)
+    antialias = shrinks and not (images.is_cuda and len(images) == 0)  # CUDA's kernel needs images
+    mode = "bilinear" if shrinks else "bicubic"
+    return F.interpolate(images, size, mode=mode, antialias=antialias)
 
 
 class Normalise(nn.Module):

@@ -9,6 +9,7 @@ from PIL import ExifTags, Image
 
 from tests.vit.models import CLASSES, save_model
 from vit.data.decode import decode
+from vit.data.pictures import as_picture, each_image
 from vit.predictor import Predictor
 
 PHOTO = np.random.default_rng(0).integers(256, size=(50, 37, 3), dtype=np.uint8)
@@ -33,6 +34,13 @@ def test_every_form_of_an_image_gets_the_same_answer(model, tmp_path):
     assert model.classes == CLASSES
     assert model.labels(np.stack([PHOTO] * 2)) == [CLASSES[expected.argmax()]] * 2
     assert model.predict([]).shape == (0, 3)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_tensor_may_be_on_any_device_and_have_a_gradient(device):
+    pixels = torch.rand(3, 8, 8, device=device, requires_grad=True)
+    [picture] = map(as_picture, each_image(pixels, channels=3))
+    assert picture.tolist() == pixels.permute(1, 2, 0).tolist()
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ import numpy as np
 
 from vit.data.cache import cache_folder
 from vit.data.decode import Picture, as_image
-from vit.data.pictures import ROUNDING, as_picture
+from vit.data.pictures import ROUNDING, as_array, as_picture
 from vit.data.program_rows import Row, as_table, is_pandas
 from vit.data.source import some
 from vit.errors import InputError
@@ -73,14 +73,13 @@ def _arrays(data: Any) -> dict[str, Any]:
     if getattr(images, "ndim", 0) < 2 or is_pandas(images):
         return {}
     if not rest:
-        return {"x": np.asarray(images)}
+        return {"x": as_array(images)}
     if is_pandas(labels := rest[0]) or any(isinstance(x, list | tuple | set) for x in labels):
         return {}
-    if (
-        labels := np.asarray(labels)
-    ).dtype == object:  # pandas' words, of which some may be missing
+    labels = as_array(labels)
+    if labels.dtype == object:  # pandas' words, of which some may be missing
         labels = np.array(["" if each is None else each for each in map(_plain, labels)])
-    return {"x": np.asarray(images), "y": labels}
+    return {"x": as_array(images), "y": labels}
 
 
 def _image_column(rows: list[Row], asked: str | None) -> str:

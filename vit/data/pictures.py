@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,11 @@ CHANNELS = (1, 3, 4)
 ROUNDING = 0.001  # by which resizing may push floats beyond 0 and 1
 
 
+def as_array(values: Any) -> np.ndarray:
+    """numpy refuses a tensor that is on a GPU or has a gradient."""
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
 def as_picture(image: AnyImage) -> Picture:
     """An array or a tensor may be (H, W), (H, W, C) or (C, H, W). Its values stay as they are."""
     if isinstance(image, str | os.PathLike):
@@ -27,7 +33,7 @@ def as_picture(image: AnyImage) -> Picture:
         return image
     if isinstance(image, Image.Image):
         return _values_of(upright(image))
-    values = np.asarray(image)
+    values = as_array(image)
     if values.dtype.kind in "buif" and values.size:
         if values.ndim == 2:
             return values[..., None]
@@ -48,7 +54,7 @@ def each_image(images: Images, channels: int) -> Iterable[AnyImage]:
         return [images]
     shape = tuple(getattr(images, "shape", ()))
     if len(shape) == 2 or (len(shape) == 3 and (shape[2] in CHANNELS or shape[0] == channels)):
-        return [np.asarray(images)]
+        return [as_array(images)]
     if len(shape) == 3 and shape[0] in CHANNELS[1:]:
         raise InputError(
             f"An array {shape} could be one image or {shape[0]} grey ones. Give a list of images."

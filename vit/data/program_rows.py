@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from vit.data.pictures import as_picture
+from vit.data.pictures import as_array, as_picture
 from vit.errors import InputError
 
 Row = dict[str, Any]
@@ -132,6 +132,6 @@ def _label(label: Any) -> Any:
     """A vector holds one value, or a 0 or 1 for each class."""
     if getattr(label, "ndim", 0) != 1:
         return label
-    if len(values := np.asarray(label)) == 1:
+    if len(values := as_array(label)) == 1:
         return values[0]
     return np.flatnonzero(values) if np.isin(values, (0, 1)).all() else values

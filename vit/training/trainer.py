@@ -134,9 +134,12 @@ class Trainer:
         }
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        for name, tensor in self.state().items():
+        own = self.state()
+        # Another kind of device has another generator. Then ours goes on from its seed.
+        if own.pop("generator").shape == state["generator"].shape:
+            self.generator.set_state(state["generator"])
+        for name, tensor in own.items():
             tensor.copy_(state[name])
-        self.generator.set_state(state["generator"])
         self.optimiser.weights.copy_(self.optimiser.master)
 
     @contextmanager

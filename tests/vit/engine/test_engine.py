@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 
 from vit.device_data import DeviceData
 from vit.engine.engine import Engine
@@ -14,6 +14,7 @@ from vit.model_config import MODEL_FILE
 from vit.ops.op_sets import PLAIN
 from vit.params import Params
 from vit.predictor import Predictor
+from vit.tensor_files import read_metadata
 from vit.training.backend import Backend
 from vit.training.job import Job
 from vit.training.trainer import Trainer
@@ -84,6 +85,18 @@ def test_a_resumed_trial_has_the_same_weights_bit_for_bit(engine, tmp_path, paus
     assert same_weights(whole, broken)
     for ours, theirs in zip(*histories, strict=True):
         assert replace(ours, seconds=0) == replace(theirs, seconds=0)
+
+
+def test_a_checkpoint_from_another_kind_of_device_goes_on(engine, tmp_path):
+    assignment = assign(tmp_path, NOISY)
+    [first] = asyncio.run(engine.advance(assignment, 0, 1, seconds=60)).epochs
+    asyncio.run(engine.release(assignment, checkpoint=True))
+    file, size = tmp_path / CHECKPOINT_FILE, 5056 if engine.backend.is_gpu else 16
+    foreign = load_file(file) | {"generator": torch.zeros(size, dtype=torch.uint8)}
+    file.write_bytes(save(foreign, read_metadata(file)))
+    assert asyncio.run(engine.advance(assignment, 0, 0, seconds=0)).share == 0.5
+    [[kept, second]] = train(engine, assignment)
+    assert kept == first and second.scores["val_loss"] < first.scores["val_loss"]
 
 
 def test_a_checkpoint_that_was_cut_short_is_passed_over(engine, tmp_path):
