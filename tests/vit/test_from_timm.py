@@ -1,16 +1,12 @@
 """Our model computes what timm's does, or refuses the weights."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 import timm
 import torch
 from safetensors.torch import load_file
 from timm.layers import SwiGLUPacked
 
-from tests.vit.timm_models import save_timm, tiny_timm
+from tests.vit.timm_models import fetch, save_timm, tiny_timm
 from vit.backbone.source import open_source
 from vit.backbone.weights import load_into, starting_weights
 from vit.errors import InputError
@@ -49,21 +45,10 @@ def test_features_are_timms_at_every_depth_and_grid(variant, grid, tuned_blocks,
     )
 
 
-def test_a_real_backbone_downloads_once_and_gives_timms_features(tmp_path, monkeypatch):
-    """A process of its own, since huggingface_hub reads its settings at the import."""
-    script = f"from vit.backbone.source import *; print(open_source({REAL!r}, print).file)"
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-
-    def fetch(offline):
-        environment = os.environ | {"HF_HUB_OFFLINE": offline}
-        command = [sys.executable, "-c", script]
-        return subprocess.run(command, env=environment, capture_output=True, text=True)
-
-    if "cannot be fetched" in (first := fetch(offline="0")).stderr:
-        pytest.skip("needs the Hugging Face Hub")
-    said, file = first.stdout.splitlines()
+def test_a_real_backbone_downloads_once_and_gives_timms_features(tmp_path):
+    said, file = fetch(REAL, tmp_path / "hub")
     assert said == f"Downloading {REAL}: 23 MB, licence Apache-2.0"
-    assert fetch(offline="1").stdout == f"{file}\n"
+    assert fetch(REAL, tmp_path / "hub", offline=True) == [file]
 
     theirs = timm.create_model(REAL, dynamic_img_size=True).eval()
     theirs.load_state_dict(load_file(file))

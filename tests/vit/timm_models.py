@@ -1,7 +1,11 @@
 """Small timm ViTs with random weights, which stand in for pretrained ones."""
 
 import json
+import os
+import subprocess
+import sys
 
+import pytest
 import torch
 from safetensors.torch import save_file
 from timm.models.vision_transformer import VisionTransformer
@@ -38,3 +42,14 @@ def hub_cache(folder, names=KNOWN):
         (home / "refs/main").write_text("abc")
         save_timm(tiny_timm(embed_dim=8 * heads, num_heads=heads), home / "snapshots/abc")
     return {"HF_HUB_CACHE": str(folder)}
+
+
+def fetch(name, cache, offline=False):
+    """What opening it says, and then its file. huggingface_hub reads its settings at the import."""
+    script = f"from vit.backbone.source import *; print(open_source({name!r}, print).file)"
+    hub = {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": str(int(offline))}
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=os.environ | hub, capture_output=True, text=True)
+    if "cannot be fetched" in done.stderr and not offline:
+        pytest.skip("needs the Hugging Face Hub")
+    return done.stdout.splitlines()

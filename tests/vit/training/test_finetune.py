@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from tests.vit.timm_models import fetch
 from tests.vit.training.capture_guard import check_capture
 from vit.backbone.source import open_source
 from vit.backbone.weights import read_weights
@@ -111,6 +112,22 @@ def test_a_score_from_int8_features_holds_for_the_float32_model(job_for, digits,
     still = job_for(lr=1e-30).replace(probe="probe", epoch_size=32)
     started = last_epoch(still, digits, tmp_path / "trial")
     assert started.scores["val_loss"] == pytest.approx(rounded.scores["val_loss"], abs=0.005)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not HAS_INT8, reason="needs AVX2")
+def test_int8_costs_the_default_backbone_little_accuracy(digits, tmp_path, monkeypatch):
+    source = open_source(fetch("vit_small_patch14_dinov2.lvd142m", tmp_path / "hub")[-1], print)
+    backbone = source.backbone(digits.shape)
+    write_whole(tmp_path / backbone.file, source.content())
+    params = source.config.params.replace(patch_size=2, native_patch=14, depth=6, tuned_blocks=0)
+    job = Job(params=params, epochs=1, task="classify", backbone=backbone, probe_depths=(6,))
+
+    rounded = last_epoch(job, digits, tmp_path / "rounded")
+    monkeypatch.setattr("vit.training.backend.HAS_INT8", False)
+    exact = last_epoch(job, digits, tmp_path / "exact")
+    assert rounded.int8_speedup and exact.scores["val_acc"] > 0.9
+    assert rounded.scores["val_acc"] > exact.scores["val_acc"] - 0.015
 
 
 @pytest.mark.usefixtures("in_int8")
