@@ -21,7 +21,9 @@ if __name__ == "__main__":
 
     splits = {name: rows[["path", "label"]] for name, rows in read("images.csv").groupby("split")}
     tested = read("predictions.csv")
-    predictor = MultiModalPredictor(label="label", presets="medium_quality", path=f"{out}/model")
+    predictor = MultiModalPredictor(
+        label="label", eval_metric="accuracy", presets="medium_quality", path=f"{out}/model"
+    )
     predictor.fit(splits["train"], tuning_data=splits["val"], time_limit=round(float(seconds)))
     errors = (predictor.predict(tested[["path"]]) != tested.label).mean()
     Path(out, "peer.json").write_text(json.dumps([errors, time.perf_counter() - start]))

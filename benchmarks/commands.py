@@ -2,9 +2,8 @@
 
 python -m benchmarks.commands --data PATH [--images PATH] [--only NAME...] [flags of the search]
 
-They run in a temporary folder, so paths among the search's flags must be absolute. Memory is the
-sum of a command's processes' proportional set sizes, so what they share counts once. It is read
-every second, which misses the peak of a shorter command. Linux only.
+They run in a temporary folder, so paths among the search's flags must be absolute.
+`benchmarks.meter` says how memory is counted.
 """
 
 import argparse
@@ -12,16 +11,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from benchmarks.reporting import print_table
-
-SAMPLE_SECONDS = 1.0  # reading a large process's memory takes tens of milliseconds
+from benchmarks.meter import Meter
 
 
 def commands(data: Path, images: Path, flags: list[str]) -> dict[str, list[str]]:
@@ -38,29 +32,10 @@ def commands(data: Path, images: Path, flags: list[str]) -> dict[str, list[str]]
     }
 
 
-def memory_of(process: psutil.Process) -> int:
-    total = 0
-    with suppress(psutil.NoSuchProcess):
-        for each in (process, *process.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
-                total += each.memory_full_info().pss
-    return total
-
-
-def measure(arguments: list[str], folder: str) -> tuple[float, int]:
-    """Its seconds, and the most bytes that it was seen to hold."""
+def run(arguments: list[str], folder: str) -> None:
     environment = os.environ | {"XDG_CACHE_HOME": folder, "HF_HUB_CACHE": HF_HUB_CACHE}
     environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
-    start, peak = time.perf_counter(), 0
-    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment)
-    watched = psutil.Process(process.pid)
-    while process.returncode is None:
-        peak = max(peak, memory_of(watched))
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(SAMPLE_SECONDS)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, arguments)
-    return time.perf_counter() - start, peak
+    subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, check=True)
 
 
 if __name__ == "__main__":
@@ -70,11 +45,8 @@ if __name__ == "__main__":
     names = list(commands(Path(), Path(), []))
     parser.add_argument("--only", nargs="+", choices=names[1:], help="To run after the search.")
     own, others = parser.parse_known_args()
-    every, rows = commands(own.data.absolute(), (own.images or own.data).absolute(), others), []
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            for name in ["search", *own.only] if own.only else names:
-                seconds, peak = measure(every[name], scratch)
-                rows.append([name, f"{seconds:.1f}", f"{peak / 1e9:.1f}"])
-        finally:
-            print_table(["command", "s", "peak memory, GB"], rows)
+    every = commands(own.data.absolute(), (own.images or own.data).absolute(), others)
+    with tempfile.TemporaryDirectory() as scratch, Meter(with_self=False) as meter:
+        for name in ["search", *own.only] if own.only else names:
+            with meter.measuring(name):
+                run(every[name], scratch)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.reporting import hardware
-from pipeline.version import ROOT, code_version
+from pipeline.version import ROOT, code_version, python_path
 
 SHORT = [
     "--limit",
@@ -109,9 +109,8 @@ def check(parts: list[Part], results: Path) -> bool:
 
 def logical_gpu() -> dict[str, str]:
     """The tests' stand-in, under which the CPU passes for a GPU."""
-    paths = [str(ROOT / "tests/pipeline/stand_in"), os.environ.get("PYTHONPATH", "")]
     return {
-        "PYTHONPATH": os.pathsep.join(paths),
+        "PYTHONPATH": python_path(ROOT / "tests/pipeline/stand_in"),
         "RAY_OVERRIDE_RESOURCES": '{"GPU": 1}',
         "CALLS": os.devnull,
     }

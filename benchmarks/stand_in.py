@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from pipeline.version import python_path
 from vit.engine.protocol import Assignment, DeviceInfo, Progress
 from vit.training.job import Epoch
 
@@ -64,7 +65,7 @@ def stand_in_environment(folder: Path, gpus: int, lanes: int) -> dict[str, str]:
     (folder / "sitecustomize.py").write_text(STAND_IN)
     (folder / "tally").touch()
     return {
-        "PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parents[1])]),
+        "PYTHONPATH": python_path(folder),
         "RAY_OVERRIDE_RESOURCES": json.dumps({"GPU": gpus}),
         "MLFLOW_TRACKING_URI": "",
         "TALLY": str(folder / "tally"),

@@ -19,7 +19,7 @@ import yaml
 from benchmarks.reporting import gpu_name, print_table
 from pipeline.record.journal import open_journal
 from pipeline.record.trial import Trial
-from pipeline.version import ROOT
+from pipeline.version import ROOT, python_path
 from vit.data import Dataset, load
 
 # What timm and a DataLoader can do too. The grid has 24 points.
@@ -30,8 +30,7 @@ GRID = {"drop_type": ["none", "remove"], "depth": [3, 4, 5, 6, 7, 8], "patch_siz
 def timed(arguments: list[object], folder: Path) -> tuple[float, float]:
     """Seconds to the first validation score, and to the exit."""
     folder.mkdir()
-    paths = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
-    environment = os.environ | {"PYTHONPATH": paths, "PYTHONUNBUFFERED": "1"}
+    environment = os.environ | {"PYTHONPATH": python_path(ROOT), "PYTHONUNBUFFERED": "1"}
     start = time.perf_counter()
     with subprocess.Popen(
         [sys.executable, *map(str, arguments)], cwd=folder, env=environment,

@@ -1,10 +1,17 @@
 import hashlib
+import os
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 PACKAGES = ("vit", "search_spaces", "pipeline")
 ROOT = Path(__file__).parents[1]
+
+
+def python_path(*first: str | Path) -> str:
+    """A PYTHONPATH under which a child process finds this code, even if it is not installed."""
+    paths = [*first, os.environ.get("PYTHONPATH"), ROOT]
+    return os.pathsep.join(str(path) for path in paths if path)
 
 
 def release() -> str:

@@ -16,7 +16,7 @@ from pipeline.executor.fork_server import fork_server
 from pipeline.system.machine import memory_limit, usable_cores
 from pipeline.system.signals import children_outlive_hangups
 from pipeline.system.watchdog import MARK, guarded_scratch
-from pipeline.version import ROOT
+from pipeline.version import python_path
 from vit.errors import InputError
 
 EVERYWHERE = {
@@ -47,7 +47,7 @@ def ray_runtime(address: str | None) -> Iterator[Path]:
     """Yields a scratch folder. Ray must not be imported before, as it reads its settings then."""
     with guarded_scratch() as (scratch, mark), ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, EVERYWHERE | ({} if address else PRIVATE)))
-        children = {MARK: mark, "PYTHONPATH": _python_path()}
+        children = {MARK: mark, "PYTHONPATH": python_path()}
         if not address:  # first, so that its imports run beside ours
             with children_outlive_hangups():
                 children |= stack.enter_context(fork_server(scratch, children))
@@ -73,10 +73,6 @@ def _without_memory_dumps() -> AbstractContextManager[Any]:
             print_to_stdstream(message, ignore_prefix)
 
     return patch("ray._private.worker.print_to_stdstream", print_others)
-
-
-def _python_path() -> str:
-    return os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
 
 
 def _start(scratch: str, environment: dict[str, str]) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.system.watchdog import MARK, guarded_scratch
-from pipeline.version import ROOT
+from pipeline.version import python_path
 from vit.errors import InputError
 
 HOST, USUAL_PORT = "127.0.0.1", 5000
@@ -50,9 +50,8 @@ def serve(uri: str, port: int) -> Iterator[Server]:
     command += ["--host", HOST, "--port", str(port), "--app-name", APP]
     with guarded_scratch() as (scratch, mark), Path(scratch, "log").open("w") as log:
         _register_app(Path(scratch))
-        paths = [scratch, *filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT)]
         environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(paths),
+            "PYTHONPATH": python_path(scratch),
             MARK: mark,
             "MLFLOW_BACKEND_STORE_URI": uri,  # a flag would show its credentials to `ps`
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
