@@ -102,6 +102,7 @@ def _run_stages(session: Session) -> tuple[Trial, Pair | None, Trial]:
     if probed and not probed.searches:
         winner, model = final_without_search(session, probed.best)
         return winner, None, model
+    session.display.say(*texts.about_trials(session.plan))
     winner, pair = confirm(session, search(session))
     if probed and session.plan.space.varied and probed.is_better_than(seeds_of(winner, pair)):
         winner, model = final_against_probe(session, winner, probed.best)

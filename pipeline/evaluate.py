@@ -73,7 +73,8 @@ def _in_words(evaluation: "Evaluation") -> Iterator["RenderableType"]:
     from pipeline.analysis.evaluation import about_shifts
     from pipeline.terminal.tables import class_table, mistake_table
 
-    yield from [f"{evaluation.data}: {counted(evaluation.images, 'new image')}", *evaluation.notes]
+    yield f"{evaluation.data}: {counted(evaluation.images, 'image')} to score"
+    yield from evaluation.notes
     for model in evaluation.models:
         yield from ["", f"{model.search}:"] if evaluation.comparisons else [""]
         yield from model.standing.sentences

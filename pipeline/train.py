@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from pipeline import options as flags
+from pipeline.system.imports import forgo_widgets
 from pipeline.terminal.command import exit_statuses, parse
 from vit.backbone.spec import WEIGHT_SHAPING
 from vit.errors import InputError
@@ -33,6 +34,7 @@ class Options(flags.RunOptions):
 
 def train(options: Options) -> "Result | None":
     launched = time.monotonic()
+    forgo_widgets()
     from pipeline.driver import drive
     from pipeline.inputs.parent import Parent
     from pipeline.record.folder import Folder

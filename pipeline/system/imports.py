@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 
 @contextmanager
@@ -19,6 +20,7 @@ def uncollected() -> Iterator[None]:
             gc.enable()
 
 
+@cache
 def forgo_widgets() -> None:
     """In a notebook, importing Ray and Optuna asks for ipywidgets, which we never show."""
     logging.getLogger("ray.widgets.util").addFilter(lambda _: False)

@@ -43,31 +43,35 @@ def about_fallback(plan: Plan) -> Iterator[str]:
         yield f"This search is from scratch, which scores far lower on photos. {plan.fallback}"
 
 
-def about_plan(plan: Plan, folder: Folder) -> list[str]:
-    length = schedule(plan.epochs, plan.epoch_size)
-    lines = [
-        f"Backbone {each.name}: {_size(plan, name)}, licence {each.licence or 'unknown'}"
-        for name, each in plan.backbones.items()
-    ]
+def about_plan(plan: Plan, folder: Folder) -> Iterator[str]:
+    for name, each in plan.backbones.items():
+        yield f"Backbone {each.name}: {_size(plan, name)}, licence {each.licence or 'unknown'}"
     if plan.aim.note:
-        lines.append(f"The objective is {plan.objective}. {plan.aim.note}")
+        yield f"The objective is {plan.objective}. {plan.aim.note}"
     if not plan.space.varied:
-        return [*lines, f"One configuration in {folder.shown}: {length}"]
-    lines.append(
-        f"Search in {folder.shown}. Each trial trains for {length}."
-        if plan.equal == "epochs"
-        else f"Search in {folder.shown}. The first trial trains for {length}, and each other one "
-        "for as much arithmetic."
-    )
+        yield f"One configuration in {folder.shown}: {schedule(plan.epochs, plan.epoch_size)}"
+        return
+    first = " It starts by probing: each backbone stays frozen, and gets a linear head."
+    yield f"Search in {folder.shown}.{first if plan.backbones else ''}"
+    if sample := _validation_sample(plan):
+        yield f"To save time, models are compared on {sample}."
+
+
+def about_trials(plan: Plan) -> Iterator[str]:
+    if not plan.space.varied:
+        return
+    length = schedule(plan.epochs, plan.epoch_size)
+    if plan.equal == "epochs":
+        yield f"Each trial trains for {length}."
+    else:
+        yield f"The first trial trains for {length}, and each other one for as much arithmetic."
     if plan.rungs:
         rungs = " and ".join(map(str, plan.rungs))
-        lines.append(f"Trials outside the best third are stopped (pruned) after epoch {rungs}.")
-    if sample := _validation_sample(plan):
-        lines.append(f"To save time, trials are scored on {sample}.")
-    return lines
+        yield f"Trials outside the best third are stopped (pruned) after epoch {rungs}."
 
 
 def dry_run(plan: Plan, options: Options, data: Dataset) -> Iterator[RenderableType]:
+    yield from about_trials(plan)
     first = plan.first_params
     fixed = first.model_dump(exclude={*plan.space.dimensions, *DROP_DETAILS})
     if data.classes:

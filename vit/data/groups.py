@@ -10,6 +10,7 @@ from vit.data.near_copies import connected, largest_group, near_copy_groups
 from vit.data.source import NO_GROUPS, NoSuchGroups, Part, Source, some
 
 UNNAMED = -1
+KEPT_WHOLE = "A group is never split, and counts as one draw in an interval."
 
 
 def named_groups(source: Source, parts: Sequence[Part], names: Sequence[str]) -> Indices:
@@ -31,7 +32,7 @@ def named_groups(source: Source, parts: Sequence[Part], names: Sequence[str]) ->
         return unnamed
     groups = np.array([numbers[name] if name else UNNAMED for name in ids])
     source.notes.append(
-        f"Images with the same {by} stay on one side of every cut: {len(numbers):,} groups."
+        f"Images with the same {by} form {len(numbers):,} groups. {KEPT_WHOLE}"
         + ("" if asked else " --group none turns that off.")
     )
     return groups
@@ -68,7 +69,7 @@ def _found_groups(rows: np.ndarray, thumbnails: np.ndarray | None, notes: list[s
         notes.append(
             f"Near-copies of another image: {sizes.sum():,}, in {len(sizes):,} "
             f"{'groups of up to' if len(sizes) > 1 else 'group of'} {sizes.max():,}. "
-            "Each group stays on one side of every cut."
+            f"{KEPT_WHOLE}"
         )
     return groups[copies]
 

@@ -106,7 +106,7 @@ def test_a_column_or_a_pattern_names_the_groups(patients, check, column, flags):
     data = load(patients(column), **flags)
     check(data, sizes=(60, 20, 20))
     assert sum(map(len, sides(data, np.array([n.split("_")[0] for n in data.names])))) == 20
-    assert "stay on one side of every cut: 20 groups" in data.notes[0]
+    assert "form 20 groups" in data.notes[0]
 
 
 @pytest.mark.parametrize(
