@@ -18,6 +18,7 @@ from vit.params import Params
 
 SCOUT_IMAGES = 500
 FEWEST_A_CLASS = 5  # images, for a scout or a fine-tuning
+AMPLE_A_CLASS = 50  # images; with fewer, a probe gains more from reading on than from fine-tuning
 SCOUT_SHARE = 0.5  # of the time left, that a further scout may take
 PROBE_SHARE = 0.2  # for each probe, when fine-tuning follows
 SOLE_PROBE_SHARE = 0.9
@@ -196,6 +197,8 @@ def sole_tuning(plan: Plan, budget: Budget, probe: Trial) -> Params | None:
 
     Removing tokens buys more images, if the space allows it.
     """
+    if (probe.job.epoch_size or 0) < min(AMPLE_A_CLASS * len(plan.data.classes), plan.data.train):
+        return None
     for patch_size in sorted({size for _, size in plan.probes}):
         points = (point | {"patch_size": patch_size} for point in plan.starting_points)
         usable = list(filter(plan.may_train, map(plan.space.params, points)))

@@ -184,6 +184,18 @@ def test_one_fine_tuning_takes_coarser_patches_if_the_best_probes_are_too_slow(s
     assert not params or params.drop_type == "remove"
 
 
+@pytest.mark.parametrize(
+    ("train", "classes", "tunes"),
+    [(45_000, 1_000, False), (45_000, 10, True), (7_000, 1_000, True)],
+)
+def test_a_probe_that_lacks_images_reads_on_before_any_fine_tuning(train, classes, tunes):
+    plan = plan_of(train, classes)
+    probe = probed(plan, ProbeOrder(backbone=SMALL, patch_size=30, images=7_000))
+    points = (point | {"backbone": SMALL, "patch_size": 30} for point in plan.starting_points)
+    plan = plan.replace(probes={(SMALL, 30): "a"}).starting_near(points)
+    assert bool(probing.sole_tuning(plan, budget(600), probe)) == tunes
+
+
 def test_under_a_time_a_trial_that_removes_tokens_gets_more_images():
     timed, untimed = plan_of(time=600), plan_of()
     for plan, ratio in ((timed, 2), (untimed, 1)):

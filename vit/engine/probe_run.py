@@ -34,12 +34,13 @@ from vit.tasks.task import Wanted
 from vit.tensor_files import MISSING_OR_DAMAGED, read_metadata
 from vit.training.backend import Backend
 from vit.training.job import DOUBTS, FEATURES_FILE, HEADS_FILE, Epoch, best_epoch
-from vit.training.probe import Examples, Head, Ridge
+from vit.training.probe import Discriminant, Examples, Head, Ridge, Solver
 from vit.training.quantising import is_faithful, quantised, speedup
 
 GPU_BATCH = 256
 FEWEST_CHECKED = 16  # images: half to round the weights for, and half to check that on
 MOST_DOUBTS, DOUBTED_SHARE = 100, 0.1
+MANY_CLASSES = 50  # from which least squares lets some classes mask others
 
 
 @dataclass(frozen=True)
@@ -168,8 +169,11 @@ class ProbeRun:
         )
         history, heads, stored = [], [], Weights()
         for depth in self.job.probe_depths:
-            held_out, ridge = self._examples(val, depth), Ridge(self._examples(train, depth))
-            head = ridge.head(penalty := ridge.best_penalty(held_out))
+            held_out, solver = (
+                self._examples(val, depth),
+                self._solver(self._examples(train, depth)),
+            )
+            head = solver.head(penalty := solver.best_penalty(held_out))
             gain = self.task.probe_gain(head(held_out.features), split.labels)
             heads.append(head := head.times(gain))
             scores = self.task.validate(self._model, replace(split, depth=depth, head=head), wanted)
@@ -181,14 +185,21 @@ class ProbeRun:
             }
         best = best_epoch(history, self.job.metric)
         depth = self.job.probe_depths[best]
-        stored |= self._doubts(train, depth, float(stored[f"{depth}/penalty"]))
+        stored |= self._doubts(train, val, depth)
         write_whole(self.folder / HEADS_FILE, save(on_host(stored)))
         self._save_model(heads[best], depth, history)
 
-    def _doubts(self, train: np.ndarray, depth: int, penalty: float) -> Weights:
+    def _solver(self, examples: Examples) -> Solver:
+        """Weights would lend trust to the noisy mean of a rare class."""
+        has_many = self.task.has_one_hot_targets and len(self.config.classes) >= MANY_CLASSES
+        is_weighted = self.job.image_weights(self.data.dataset.labels) is not None
+        return Discriminant(examples) if has_many and not is_weighted else Ridge(examples)
+
+    def _doubts(self, train: np.ndarray, val: np.ndarray, depth: int) -> Weights:
         """The training images whose labels the others bear out least, and what those suggest."""
         examples, rows = self._examples(train, depth), self.data.upload(self.rows.on_host[train])
-        errors = Ridge(examples).left_out_errors(penalty)
+        ridge = Ridge(examples)
+        errors = ridge.left_out_errors(ridge.best_penalty(self._examples(val, depth)))
         outputs = calibrated(examples.targets + errors, self.config.calibration)
         suggested, order = self.task.as_labels(outputs), errors.norm(dim=1).argsort(descending=True)
         differs = (suggested != self.data.labels[rows]).view(len(rows), -1).any(1)
@@ -201,8 +212,9 @@ class ProbeRun:
         [depth], allowed = self.job.probe_depths, self.job.training_rows(self.data.dataset)
         chosen = read_weights(self.home / self.job.probe / HEADS_FILE, f"{depth}/")
         examples = self._examples(np.flatnonzero(np.isin(self.rows.on_host, allowed)), depth)
-        head = Ridge(examples).head(float(chosen["penalty"]))
-        loss = rounded(float((head(examples.features) - examples.targets).square().mean()))
+        solver = self._solver(examples)
+        head = solver.head(float(chosen["penalty"]))
+        loss = rounded(solver.loss(head, examples))
         self._save_model(
             head.times(float(chosen["gain"])), depth, [self._epoch({"train_loss": loss})]
         )

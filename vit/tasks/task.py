@@ -1,7 +1,7 @@
 """The half of a task that needs torch. Only `calibrate` and `evaluate` may wait for the device."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from torch import Generator, Tensor
 
@@ -37,6 +37,8 @@ class Wanted(NamedTuple):
 
 
 class Task(ABC):
+    has_one_hot_targets: ClassVar[bool] = False  # for a probe
+
     @abstractmethod
     def loss(self, model: ViT, batch: Batch, generator: Generator) -> Tensor:
         """It becomes part of a CUDA graph, so it must not read a tensor's values."""
@@ -73,7 +75,7 @@ class Task(ABC):
         return outputs[:, 0]
 
     def probe_targets(self, labels: Tensor, outputs: int) -> Tensor:
-        """(N, outputs), to which a probe's head is fitted by least squares."""
+        """(N, outputs), to which a probe's head is fitted."""
         return labels[:, None].float()
 
     def probe_gain(self, outputs: Tensor, labels: Tensor) -> float:

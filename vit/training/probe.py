@@ -1,9 +1,12 @@
-"""A linear head on frozen features, by ridge regression."""
+"""A linear head on frozen features, in closed form."""
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from vit.tasks.gains import minimum_of, smoothed_loss, softmax_gain
 
 PENALTIES = [10 ** (power / 2) for power in range(-8, 3)]  # for each image, on standard features
 
@@ -32,31 +35,47 @@ class Examples(NamedTuple):
     weights: Tensor  # (N, 1), which add up to 1
 
 
-class Ridge:
-    """One eigendecomposition serves every penalty."""
+class Solver(ABC):
+    """A head is (covariance + penalty)⁻¹ times a matrix, so one eigendecomposition serves all."""
 
     def __init__(self, examples: Examples) -> None:
         self._examples, (features, targets, weights) = examples, examples
-        self._centre, self._bias = (weights * features).sum(0), (weights * targets).sum(0)
+        self._centre, self._mean = (weights * features).sum(0), (weights * targets).sum(0)
         self._spread = features.float().std(0, correction=0).clamp(min=1e-3)
         standard = self._standard_features()
         weighted = (weights * standard).T
-        values, vectors = torch.linalg.eigh((weighted @ standard).double())
+        covariance, right = self._system(weighted @ standard, weighted @ (targets - self._mean))
+        values, vectors = torch.linalg.eigh(covariance.double())
         self._values, self._vectors = values.clamp(min=0).float(), vectors.float()
-        self._projected = self._vectors.T @ (weighted @ (targets - self._bias))
+        self._projected = self._vectors.T @ right
 
     def head(self, penalty: float) -> Head:
-        weight = self._vectors @ (self._projected / (self._values[:, None] + penalty))
-        return Head((weight.T / self._spread).contiguous(), self._bias, self._centre)
+        solution = self._projected / (self._values[:, None] + penalty)  # along the eigenvectors
+        weight = (self._vectors @ solution).T / self._spread
+        return Head(weight.contiguous(), self._bias(solution), self._centre)
 
     def best_penalty(self, held_out: Examples) -> float:
         """Leaving one training image out instead would be misled by near-copies."""
+        return minimum_of(lambda penalty: self.loss(self.head(penalty), held_out), PENALTIES)
 
-        def error(penalty: float) -> float:
-            errors = self.head(penalty)(held_out.features) - held_out.targets
-            return float((held_out.weights * errors.square()).sum())
+    @abstractmethod
+    def loss(self, head: Head, examples: Examples) -> float: ...
 
-        return min(PENALTIES, key=error)
+    @abstractmethod
+    def _system(self, covariance: Tensor, with_targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Its own covariance (D, D) and matrix (D, outputs), from the features' covariances."""
+
+    @abstractmethod
+    def _bias(self, solution: Tensor) -> Tensor: ...
+
+    def _standard_features(self) -> Tensor:
+        return (self._examples.features.float() - self._centre) / self._spread
+
+
+class Ridge(Solver):
+    def loss(self, head: Head, examples: Examples) -> float:
+        errors = head(examples.features) - examples.targets
+        return float((examples.weights * errors.square()).sum())
 
     def left_out_errors(self, penalty: float) -> Tensor:
         """(N, outputs): each example's, under the head that all the others would give."""
@@ -65,5 +84,27 @@ class Ridge:
         leverage = weights * (1 + components @ (1 / (self._values[:, None] + penalty)))
         return (self.head(penalty)(features) - targets) / (1 - leverage).clamp(min=1e-4)
 
-    def _standard_features(self) -> Tensor:
-        return (self._examples.features.float() - self._centre) / self._spread
+    def _system(self, covariance: Tensor, with_targets: Tensor) -> tuple[Tensor, Tensor]:
+        return covariance, with_targets
+
+    def _bias(self, solution: Tensor) -> Tensor:
+        return self._mean
+
+
+class Discriminant(Solver):
+    """Linear discriminant analysis, for one-hot targets. Their mean is each class's share."""
+
+    def loss(self, head: Head, examples: Examples) -> float:
+        logits, labels = head(examples.features), examples.targets.argmax(1)
+        return smoothed_loss(softmax_gain(logits, labels) * logits, labels)
+
+    def _system(self, covariance: Tensor, with_targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The covariance within the classes, and their means."""
+        means = (with_targets / self._mean).where(self._mean > 0, 0)
+        return covariance - with_targets @ means.T, means
+
+    def _bias(self, solution: Tensor) -> Tensor:
+        """A class without examples has no weights, so with the lowest bias it never wins."""
+        bias, is_seen = self._mean.log() - (self._projected * solution).sum(0) / 2, self._mean > 0
+        bias = bias.where(is_seen, bias[is_seen].min())
+        return bias - bias.mean()  # which changes no probability, and keeps it exact enough in bf16

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 import torch
 from sklearn import metrics
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge as TheirRidge
 
 from vit.tasks import load_spec, load_task
 from vit.tasks.classify.task import roc_auc
+from vit.tasks.gains import minimum_of
 from vit.tasks.multilabel.spec import map_scores
 from vit.tasks.multilabel.task import mean_average_precision
-from vit.training.probe import Examples, Ridge
+from vit.training.probe import Discriminant, Examples, Ridge
 
 
 @pytest.fixture
@@ -79,3 +81,30 @@ def test_a_left_out_error_is_that_of_a_ridge_fitted_without_the_image(rng):
     ours = Ridge(Examples(*examples)).left_out_errors(0.1)
     theirs = TheirRidge(0.1).fit(features[1:], targets[1:], weights[1:]).predict(features[:1])
     assert ours[0].tolist() == pytest.approx(theirs[0] - targets[0], abs=1e-4)
+
+
+def classed_examples(rng, classes):
+    labels = rng.choice(4, 200, p=[0.1, 0.2, 0.3, 0.4])
+    features = rng.normal(size=(4, 6))[labels] + rng.normal(size=(200, 6)) @ rng.normal(size=(6, 6))
+    parts = features, np.eye(classes)[labels], np.full((200, 1), 1 / 200)
+    return Examples(*(torch.tensor(each).float() for each in parts))
+
+
+def test_a_discriminant_without_a_penalty_is_scikit_learns(rng):
+    examples = classed_examples(rng, classes=4)
+    features, labels = examples.features, examples.targets.argmax(1)
+    ours = Discriminant(examples).head(1e-9)(features).softmax(1)
+    theirs = LinearDiscriminantAnalysis(solver="lsqr").fit(features.double(), labels)
+    np.testing.assert_allclose(ours, theirs.predict_proba(features), atol=1e-3)
+
+
+def test_a_class_without_examples_is_never_a_discriminants_answer(rng):
+    examples = classed_examples(rng, classes=5)
+    head = Discriminant(examples).head(0.01)
+    logits = head(torch.cat([examples.features, head.centre[None]]))
+    assert logits.isfinite().all() and set(logits.argmax(1).tolist()) == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("best", range(7))
+def test_bisection_finds_a_minimum_anywhere(best):
+    assert minimum_of(lambda point: abs(point - best), range(7)) == best

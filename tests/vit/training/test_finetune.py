@@ -87,6 +87,23 @@ def test_an_interrupted_probe_goes_on_to_the_same_scores(
     assert run(Engine(digits, backend), job, assignment.folder) == probed
 
 
+def test_many_classes_get_a_discriminant_which_is_saved_as_it_was_scored(
+    job_for, probed, digits, backend, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("vit.engine.probe_run.MANY_CLASSES", 10)
+    engine, job = Engine(digits, backend), job_for(tuned_blocks=0).replace(**PROBE)
+    *_, deepest = run(engine, job, tmp_path / "many")
+    assert deepest["val_loss"] < probed[-1]["val_loss"]
+    still = job_for(lr=1e-30).replace(probe="many", epoch_size=32)
+    [started] = run(engine, still, tmp_path / "trial")
+    assert started["val_loss"] == pytest.approx(deepest["val_loss"], abs=0.02)
+
+    refit = job.replace(probe="many", probe_depths=(3,), epochs=1, refit=True)
+    run(engine, refit, tmp_path / "final")
+    scores = asyncio.run(engine.evaluate(Assignment(refit, tmp_path / "final", tmp_path)))
+    assert scores["test_acc"] > deepest["val_acc"] - 0.05
+
+
 @pytest.fixture
 def in_int8(monkeypatch):
     """As if the tiny backbone were wide."""

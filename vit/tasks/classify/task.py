@@ -10,6 +10,7 @@ from vit.stress_sets import STRESS_SETS
 from vit.tasks.calibrating import fit_calibration
 from vit.tasks.calibration import Calibration
 from vit.tasks.classify.spec import BAL_ACC, ROBUST_ACC
+from vit.tasks.gains import softmax_gain
 from vit.tasks.held_out import HeldOut
 from vit.tasks.metric import Scores
 from vit.tasks.task import WORST_MISTAKES, Batch, Task, Tensors, Wanted
@@ -19,6 +20,8 @@ SHIFT_SPREAD = 0.5  # in logits: what weighting the classes may have left to cor
 
 
 class Classify(Task):
+    has_one_hot_targets = True
+
     def loss(self, model: ViT, batch: Batch, generator: Generator) -> Tensor:
         logits, targets = model(batch.images).float(), batch.labels
         classes, smoothing = logits.shape[1], model.params.label_smoothing
@@ -94,12 +97,7 @@ class Classify(Task):
         return _one_hot(labels, outputs).float()
 
     def probe_gain(self, outputs: Tensor, labels: Tensor) -> float:
-        """A little smoothing keeps it finite where every image is right."""
-        gains = torch.logspace(0, 1.7, 35).tolist()
-        return min(
-            gains,
-            key=lambda gain: float(F.cross_entropy(gain * outputs, labels, label_smoothing=0.01)),
-        )
+        return softmax_gain(outputs, labels)
 
     def predictions(self, outputs: Tensor, normalise: Normalise) -> Tensor:
         return outputs.softmax(1)
