@@ -18,7 +18,7 @@ from vit.params import Params
 
 SCOUT_IMAGES = 500
 FEWEST_A_CLASS = 5  # images, for a scout or a fine-tuning
-AMPLE_A_CLASS = 50  # images; with fewer, a probe gains more from reading on than from fine-tuning
+PROBED_A_CLASS = 50  # images, before any fine-tuning
 SCOUT_SHARE = 0.5  # of the time left, that a further scout may take
 PROBE_SHARE = 0.2  # for each probe, when fine-tuning follows
 SOLE_PROBE_SHARE = 0.9
@@ -91,7 +91,8 @@ class Costs:
     def least_tuning(self, cell: Cell) -> float:
         """For a probe to start from, one round of trials and a short final model."""
         images = min(self.plan.refit_size, LEAST_FINAL_IMAGES)
-        return self.probe(cell, images) + self.trials(cell, 1) + self.final(cell, images)
+        probed = max(images, _images_before_tuning(self.plan, cell.params))
+        return self.probe(cell, probed) + self.trials(cell, 1) + self.final(cell, images)
 
 
 def cells_of(plan: Plan, backbone: str) -> list[Cell]:
@@ -154,9 +155,9 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
     def finest_probe(room: float, share: float = 1) -> Cell:
         return [usual, *(cell for cell in finer if costs.whole_probe(cell, share) <= room)][-1]
 
-    def order(cell: Cell, room: float = math.inf) -> ProbeOrder:
+    def order(cell: Cell, room: float = math.inf, fewest: int = 0) -> ProbeOrder:
         images = (room - costs.forward(cell, _scored(plan))) / costs.probe(cell, 1)
-        return _order(plan, cell, max(images, best.latest.images - _scored(plan)))
+        return _order(plan, cell, max(images, fewest, best.latest.images - _scored(plan)))
 
     # More time must not give a worse model, so the probe that less time would buy is run as well.
     rival = finest_probe(SOLE_PROBE_SHARE * costs.least_tuning(usual), MOST_IMAGES)
@@ -167,7 +168,8 @@ def decide(plan: Plan, budget: Budget, devices: Devices, done: list[Trial]) -> P
         ample = (cell for cell in finer if AMPLE * costs.least_tuning(cell) + extra <= seconds)
         tuned, room = [usual, *ample][-1], PROBE_SHARE * seconds
         finest = max(rival, finest_probe(room), key=lambda cell: cell.tokens)
-        probes = [order(tuned, room if budget.is_timed else seconds)]
+        fewest = _images_before_tuning(plan, tuned.params)
+        probes = [order(tuned, room if budget.is_timed else seconds, fewest)]
         probes += [order(finest)] if finest.tokens > tuned.tokens else []
     else:
         cell = finest_probe(room := SOLE_PROBE_SHARE * seconds, MOST_IMAGES)
@@ -197,7 +199,7 @@ def sole_tuning(plan: Plan, budget: Budget, probe: Trial) -> Params | None:
 
     Removing tokens buys more images, if the space allows it.
     """
-    if (probe.job.epoch_size or 0) < min(AMPLE_A_CLASS * len(plan.data.classes), plan.data.train):
+    if (probe.job.epoch_size or 0) < _images_before_tuning(plan, probe.job.params):
         return None
     for patch_size in sorted({size for _, size in plan.probes}):
         points = (point | {"patch_size": patch_size} for point in plan.starting_points)
@@ -278,6 +280,11 @@ def _best_scout(plan: Plan, scouts: list[Trial]) -> Trial:
 
 def _at_least(plan: Plan, images: int) -> int:
     return max(images, FEWEST_A_CLASS * len(plan.data.classes))
+
+
+def _images_before_tuning(plan: Plan, params: Params) -> int:
+    """With fewer, a probe gains more from reading on than from fine-tuning."""
+    return _within_memory(plan, params, PROBED_A_CLASS * len(plan.data.classes))
 
 
 def _scored(plan: Plan) -> int:

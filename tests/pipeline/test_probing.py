@@ -196,6 +196,14 @@ def test_a_probe_that_lacks_images_reads_on_before_any_fine_tuning(train, classe
     assert bool(probing.sole_tuning(plan, budget(600), probe)) == tunes
 
 
+@given(st.integers(60, 5_000))
+def test_more_time_never_trades_a_probes_scarce_images_for_trials(seconds):
+    plan = plan_of(45_000, classes=1_000)
+    decided = decision(plan, seconds)
+    assert not decided.tunes or decided.probes[0].images == 45_000
+    assert decision(plan, decided.tuning_seconds + 1).probes[0].images == 45_000
+
+
 def test_under_a_time_a_trial_that_removes_tokens_gets_more_images():
     timed, untimed = plan_of(time=600), plan_of()
     for plan, ratio in ((timed, 2), (untimed, 1)):
