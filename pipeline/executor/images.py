@@ -1,6 +1,5 @@
 """How the images reach Ray's workers: through its object store, or mapped from their file."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ def file_to_map(data: Dataset, store_bytes: int, is_private: bool) -> Iterator[P
         yield None
     elif is_private and sys.platform == "linux":
         with file.open("rb") as held:  # so that it lasts, should another search replace it
-            yield Path(f"/proc/{os.getpid()}/fd/{held.fileno()}")
+            yield Path("/proc/self/fd").resolve() / str(held.fileno())
     else:
         share = PRIVATE_STORE_SHARE if is_private else JOINED_STORE_SHARE
         yield file if data.images.nbytes > share * store_bytes else None

@@ -7,7 +7,7 @@ from pipeline.planning import probing
 from pipeline.planning.budget import Timings
 from pipeline.record.plan import Plan
 from pipeline.record.trial import Trial
-from pipeline.stages.probe import probes_of, refit_job
+from pipeline.stages.probe import largest_probe, probes_of, refit_job
 from pipeline.stages.queue import run_to_end
 from pipeline.stages.session import Session
 from vit.engine.protocol import Assignment
@@ -70,8 +70,10 @@ def final_trial(session: Session, winner: Trial, refit: bool = True) -> Trial:
     sized_for = last.origin.final if last and last.outcome in ("running", "completed") else None
     if not (last and sized_for and sized_for.winner == winner.number):
         return journal.begin("final", new_job(), request)
-    if winner.stage == "probe":  # a solve has no length
-        return last
+    if winner.stage == "probe":  # a solve has no epochs, but more time may read more images
+        has_more_time = (request.seconds or 0) > (sized_for.seconds or 0)
+        reads_more = has_more_time and (new_job().epoch_size or 0) > (last.job.epoch_size or 0)
+        return journal.begin("final", new_job(), request) if reads_more else last
     if request.epochs == last.job.epochs and not last.job.epoch_size:
         return last
     if request.epochs not in (None, sized_for.epochs):
@@ -95,8 +97,8 @@ def _better_of(session: Session, tuning: Trial, probe: Trial) -> tuple[Trial, Tr
 
 
 def _sole_tuning(session: Session, probe: Trial) -> Job | None:
-    plan = session.plan
-    if not (params := probing.sole_tuning(plan, session.budget, probe)):
+    plan, largest = session.plan, largest_probe(session, probe.params)
+    if not (params := probing.sole_tuning(plan, session.budget, largest)):
         return None
     job = plan.job(params).replace(threads=session.executor.devices().threads)
     epochs, size = probing.sole_tuning_length(

@@ -14,6 +14,7 @@ from pipeline.stages.queue import TrialQueue
 from pipeline.stages.session import Session
 from pipeline.wording import about
 from search_spaces.space import Values
+from vit.params import Params
 from vit.training.job import Job
 
 
@@ -54,7 +55,7 @@ def probe(session: Session) -> Probed:
 
 def refit_job(session: Session, winner: Trial) -> Job:
     """The winner's head on the validation images too, and on all others that there is time for."""
-    largest = probes_of(session, winner.params.backbone, winner.params.patch_size)[-1]
+    largest = largest_probe(session, winner.params)
     return largest.job.replace(
         params=winner.params,
         epochs=1,
@@ -167,6 +168,11 @@ def probes_of(session: Session, backbone: str, patch_size: int) -> list[Trial]:
     cell = backbone, patch_size
     alike = (t for t in _completed(session) if (t.params.backbone, t.params.patch_size) == cell)
     return sorted(alike, key=lambda trial: trial.latest.images)
+
+
+def largest_probe(session: Session, params: Params) -> Trial:
+    """Of that backbone and patch size. By luck, a smaller one may have scored higher."""
+    return probes_of(session, params.backbone, params.patch_size)[-1]
 
 
 def _tuning_plan(session: Session, start: Trial, probes: list[Trial]) -> Plan:

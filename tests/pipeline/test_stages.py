@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from pipeline.planning import probing
 from pipeline.planning.budget import Budget
 from pipeline.planning.devices import Devices
 from pipeline.planning.limits import Limits
@@ -115,3 +116,32 @@ def test_a_time_that_had_no_room_for_fine_tuning_has_none_when_it_is_given_again
     monkeypatch.setattr("pipeline.stages.final.final", lambda _, winner: winner)
     assert final_without_search(session, probe) == final_without_search(again, probe)
     assert len(asked) == 1
+
+
+@pytest.mark.parametrize(
+    ("seconds", "images", "stands"), [(600, 900, True), (900, 500, True), (900, 900, False)]
+)
+def test_more_time_lets_a_winning_probe_read_more(rerun, monkeypatch, seconds, images, stands):
+    session = rerun(seconds)
+    journal, job = session.journal, session.plan.first_job.replace(refit=True, epoch_size=500)
+    probe = scored(journal, journal.begin("probe", job), [0.9], "completed")
+    request = FinalRequest(winner=probe.number, epochs=None, seconds=600)
+    last = scored(journal, journal.begin("final", job, request), [0.9], "completed")
+    affordable = job.replace(epoch_size=images)
+    monkeypatch.setattr("pipeline.stages.final.refit_job", lambda *_: affordable)
+    assert ((model := final_trial(session, probe)) == last) == stands
+    assert final_trial(rerun(seconds), probe) == model
+
+
+def test_fine_tuning_is_planned_from_the_largest_probe_though_a_scout_won(rerun, monkeypatch):
+    session, asked = rerun(700), []
+    journal, job = session.journal, session.plan.first_job
+    scout, whole = (
+        scored(journal, journal.begin("probe", job), [score], "completed", images=images)
+        for score, images in ((0.9, 500), (0.8, 1_000))
+    )
+    monkeypatch.setattr(Folder, "is_damaged", lambda *_: False)
+    monkeypatch.setattr(probing, "sole_tuning", lambda plan, budget, probe: asked.append(probe))
+    monkeypatch.setattr("pipeline.stages.final.final", lambda _, winner: winner)
+    final_without_search(session, scout)
+    assert asked == [whole]

@@ -37,8 +37,9 @@ def test_every_form_of_an_image_gets_the_same_answer(model, tmp_path):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_a_tensor_may_be_on_any_device_and_have_a_gradient(device):
-    pixels = torch.rand(3, 8, 8, device=device, requires_grad=True)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_tensor_may_be_on_any_device_and_have_a_gradient(device, dtype):
+    pixels = torch.rand(3, 8, 8, dtype=dtype, device=device, requires_grad=True)
     [picture] = map(as_picture, each_image(pixels, channels=3))
     assert picture.tolist() == pixels.permute(1, 2, 0).tolist()
 

@@ -52,4 +52,5 @@ def fetch(name, cache, offline=False):
     done = subprocess.run(command, env=os.environ | hub, capture_output=True, text=True)
     if "cannot be fetched" in done.stderr and not offline:
         pytest.skip("needs the Hugging Face Hub")
+    assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()

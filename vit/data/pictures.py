@@ -21,8 +21,10 @@ ROUNDING = 0.001  # by which resizing may push floats beyond 0 and 1
 
 
 def as_array(values: Any) -> np.ndarray:
-    """numpy refuses a tensor that is on a GPU or has a gradient."""
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    """numpy refuses a tensor that is on a GPU, has a gradient or is in bf16."""
+    if not hasattr(values, "detach"):
+        return np.asarray(values)
+    return (values.float() if "bfloat16" in str(values.dtype) else values).numpy(force=True)
 
 
 def as_picture(image: AnyImage) -> Picture:

@@ -190,7 +190,7 @@ class ProbeRun:
         self._save_model(heads[best], depth, history)
 
     def _solver(self, examples: Examples) -> Solver:
-        """Weights would lend trust to the noisy mean of a rare class."""
+        """Under class weights, a discriminant would trust a rare class's noisy mean too far."""
         has_many = self.task.has_one_hot_targets and len(self.config.classes) >= MANY_CLASSES
         is_weighted = self.job.image_weights(self.data.dataset.labels) is not None
         return Discriminant(examples) if has_many and not is_weighted else Ridge(examples)

@@ -9,6 +9,7 @@ from torch import Tensor
 from vit.tasks.gains import minimum_of, smoothed_loss, softmax_gain
 
 PENALTIES = [10 ** (power / 2) for power in range(-8, 3)]  # for each image, on standard features
+MOST_SCORED = 5_000  # examples; finding a gain takes a dozen passes over their logits
 
 
 class Head(NamedTuple):
@@ -36,7 +37,7 @@ class Examples(NamedTuple):
 
 
 class Solver(ABC):
-    """A head is (covariance + penalty)⁻¹ times a matrix, so one eigendecomposition serves all."""
+    """A head is the solution of a linear system. One eigendecomposition serves every penalty."""
 
     def __init__(self, examples: Examples) -> None:
         self._examples, (features, targets, weights) = examples, examples
@@ -44,10 +45,11 @@ class Solver(ABC):
         self._spread = features.float().std(0, correction=0).clamp(min=1e-3)
         standard = self._standard_features()
         weighted = (weights * standard).T
-        covariance, right = self._system(weighted @ standard, weighted @ (targets - self._mean))
+        cross_covariance = weighted @ (targets - self._mean)
+        covariance, right_side = self._system(weighted @ standard, cross_covariance)
         values, vectors = torch.linalg.eigh(covariance.double())
         self._values, self._vectors = values.clamp(min=0).float(), vectors.float()
-        self._projected = self._vectors.T @ right
+        self._projected = self._vectors.T @ right_side
 
     def head(self, penalty: float) -> Head:
         solution = self._projected / (self._values[:, None] + penalty)  # along the eigenvectors
@@ -62,8 +64,8 @@ class Solver(ABC):
     def loss(self, head: Head, examples: Examples) -> float: ...
 
     @abstractmethod
-    def _system(self, covariance: Tensor, with_targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Its own covariance (D, D) and matrix (D, outputs), from the features' covariances."""
+    def _system(self, covariance: Tensor, cross_covariance: Tensor) -> tuple[Tensor, Tensor]:
+        """The covariance (D, D) and the right side (D, outputs) of its linear system."""
 
     @abstractmethod
     def _bias(self, solution: Tensor) -> Tensor: ...
@@ -84,8 +86,8 @@ class Ridge(Solver):
         leverage = weights * (1 + components @ (1 / (self._values[:, None] + penalty)))
         return (self.head(penalty)(features) - targets) / (1 - leverage).clamp(min=1e-4)
 
-    def _system(self, covariance: Tensor, with_targets: Tensor) -> tuple[Tensor, Tensor]:
-        return covariance, with_targets
+    def _system(self, covariance: Tensor, cross_covariance: Tensor) -> tuple[Tensor, Tensor]:
+        return covariance, cross_covariance
 
     def _bias(self, solution: Tensor) -> Tensor:
         return self._mean
@@ -95,13 +97,15 @@ class Discriminant(Solver):
     """Linear discriminant analysis, for one-hot targets. Their mean is each class's share."""
 
     def loss(self, head: Head, examples: Examples) -> float:
-        logits, labels = head(examples.features), examples.targets.argmax(1)
+        """At the gain that suits these examples best, since the penalty changes its scale."""
+        features, targets, _ = (each[:MOST_SCORED] for each in examples)
+        logits, labels = head(features), targets.argmax(1)
         return smoothed_loss(softmax_gain(logits, labels) * logits, labels)
 
-    def _system(self, covariance: Tensor, with_targets: Tensor) -> tuple[Tensor, Tensor]:
+    def _system(self, covariance: Tensor, cross_covariance: Tensor) -> tuple[Tensor, Tensor]:
         """The covariance within the classes, and their means."""
-        means = (with_targets / self._mean).where(self._mean > 0, 0)
-        return covariance - with_targets @ means.T, means
+        means = (cross_covariance / self._mean).where(self._mean > 0, 0)
+        return covariance - cross_covariance @ means.T, means
 
     def _bias(self, solution: Tensor) -> Tensor:
         """A class without examples has no weights, so with the lowest bias it never wins."""

@@ -102,6 +102,14 @@ def test_many_classes_get_a_discriminant_which_is_saved_as_it_was_scored(
     run(engine, refit, tmp_path / "final")
     scores = asyncio.run(engine.evaluate(Assignment(refit, tmp_path / "final", tmp_path)))
     assert scores["test_acc"] > deepest["val_acc"] - 0.05
+    assert scores["test_ece"] < 0.1  # uncalibrated, so the gain must suit the head
+
+
+def test_weighted_classes_keep_ridge_regression(job_for, digits, tmp_path, monkeypatch):
+    job = job_for(tuned_blocks=0).replace(**PROBE, objective="balanced")
+    few = run(Engine(digits, CPU), job, tmp_path / "few")
+    monkeypatch.setattr("vit.engine.probe_run.MANY_CLASSES", 10)
+    assert run(Engine(digits, CPU), job, tmp_path / "many") == few
 
 
 @pytest.fixture
