@@ -71,9 +71,12 @@ def final_trial(session: Session, winner: Trial, refit: bool = True) -> Trial:
     if not (last and sized_for and sized_for.winner == winner.number):
         return journal.begin("final", new_job(), request)
     if winner.stage == "probe":  # a solve has no epochs, but more time may read more images
-        has_more_time = (request.seconds or 0) > (sized_for.seconds or 0)
-        reads_more = has_more_time and (new_job().epoch_size or 0) > (last.job.epoch_size or 0)
-        return journal.begin("final", new_job(), request) if reads_more else last
+        # Not `has_more_time_than`: a time that was too short to fine-tune may do for this.
+        if (request.seconds or 0) <= (sized_for.seconds or 0):
+            return last
+        job = new_job()
+        reads_more = (job.epoch_size or 0) > (last.job.epoch_size or 0)
+        return journal.begin("final", job, request) if reads_more else last
     if request.epochs == last.job.epochs and not last.job.epoch_size:
         return last
     if request.epochs not in (None, sized_for.epochs):

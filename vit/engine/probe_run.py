@@ -169,10 +169,8 @@ class ProbeRun:
         )
         history, heads, stored = [], [], Weights()
         for depth in self.job.probe_depths:
-            held_out, solver = (
-                self._examples(val, depth),
-                self._solver(self._examples(train, depth)),
-            )
+            held_out = self._examples(val, depth)
+            solver = self._solver(self._examples(train, depth))
             head = solver.head(penalty := solver.best_penalty(held_out))
             gain = self.task.probe_gain(head(held_out.features), split.labels)
             heads.append(head := head.times(gain))
